@@ -8,6 +8,21 @@
 //! ```
 #![allow(unsafe_code)]
 
+mod clock;
+mod counter;
+pub mod cpus;
+pub mod limits;
 mod mapped_file;
+mod poll;
+pub mod procfs;
+mod ring;
+mod signals;
+mod workload;
 
+pub use clock::Clock;
+pub use counter::{Counter, Scope};
 pub use mapped_file::MappedFile;
+pub use poll::{Readiness, wait_for_input};
+pub use ring::Ring;
+pub use signals::{Signal, Signals, die_by};
+pub use workload::{Exit, SpawnError, Workload, WorkloadOutput};
