@@ -11,6 +11,7 @@
 mod clock;
 mod counter;
 pub mod cpus;
+mod inode;
 pub mod limits;
 mod mapped_file;
 mod poll;
@@ -21,6 +22,7 @@ mod workload;
 
 pub use clock::Clock;
 pub use counter::{Counter, Scope};
+pub use inode::inode_generation;
 pub use mapped_file::MappedFile;
 pub use poll::{Readiness, wait_for_input};
 pub use ring::Ring;

@@ -1,0 +1,186 @@
+//! From what a recording says about a file to a file that is provably the same.
+
+use std::env;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use rustix::fs::OFlags;
+
+use crate::bytes::{as_path, open_regular, open_regular_with, read_regular};
+use crate::debug_files::{DebugFiles, ElfAt};
+use crate::elf::Elf;
+use crate::{Binary, GeneratedSymbols, KernelSymbols, Missing, build_id, running_kernel_build_id, vdso};
+
+/// Where to look besides the recorded paths.
+#[derive(Debug, Clone, Default)]
+pub struct Search {
+    /// The directory that stands for the recorded machine's root.
+    pub symfs: Option<PathBuf>,
+    /// A build-id cache in perf's layout.
+    pub buildid_dir: Option<PathBuf>,
+    /// A copy of the recorded kernel's /proc/kallsyms.
+    pub kallsyms: Option<PathBuf>,
+    /// The recorded kernel's ELF image.
+    pub vmlinux: Option<PathBuf>,
+    /// debuginfod servers, asked in order for what is not on this machine.
+    pub debuginfod_urls: Vec<String>,
+}
+
+impl Search {
+    /// The cache in `PERF_BUILDID_DIR` or else `~/.debug`, and the servers in `DEBUGINFOD_URLS`.
+    pub fn from_env() -> Self {
+        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
+        Self {
+            buildid_dir: path("PERF_BUILDID_DIR").or_else(|| Some(path("HOME")?.join(".debug"))),
+            debuginfod_urls: urls
+                .split_whitespace()
+                .filter(|url| url.contains("://"))
+                .map(Into::into)
+                .collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// What a recording knows about a mapped file. With a build id, nothing else is compared.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    /// The path in the mapping.
+    pub path: &'a [u8],
+    /// The build id, which may be padded with zeros to 20 bytes.
+    pub build_id: Option<&'a [u8]>,
+    /// The inode number. Zero means unknown.
+    pub inode: Option<u64>,
+    /// The inode's generation. Zero means unknown.
+    pub inode_generation: Option<u64>,
+    /// When the recording ended. A file modified later is not the one that ran.
+    pub recorded_at: Option<SystemTime>,
+}
+
+/// Finds binaries, kernels and the symbols of generated code.
+#[derive(Clone)]
+pub struct Finder {
+    files: Arc<DebugFiles>,
+}
+
+impl Finder {
+    /// A finder that looks in the places of `search`.
+    pub fn new(search: Search) -> Self {
+        Self { files: Arc::new(DebugFiles::new(search)) }
+    }
+
+    /// The recorded file, from its own path or else by its build id. The error tells what is wrong
+    /// with the file at its own path.
+    pub fn binary(&self, wanted: &Wanted<'_>) -> Result<Binary, Missing> {
+        let id = build_id::known(wanted.build_id);
+        let home = as_path(wanted.path.strip_suffix(b" (deleted)").unwrap_or(wanted.path));
+        let is_vdso = matches!(wanted.path, b"[vdso]" | b"[vdso32]" | b"[vdsox32]");
+        let in_place = if is_vdso { own_vdso(home, id) } else { self.in_place(wanted, home, id) };
+        let file = in_place.or_else(|missing| {
+            id.and_then(|id| self.by_id(id, if is_vdso { "vdso" } else { "elf" })).ok_or(missing)
+        })?;
+        Ok(Binary::new(file, home.to_owned(), Arc::clone(&self.files)))
+    }
+
+    fn in_place(&self, wanted: &Wanted<'_>, home: &Path, id: Option<&[u8]>) -> Result<ElfAt, Missing> {
+        // Names such as `[heap]` and `//anon` are not paths.
+        if wanted.path.starts_with(b"[") || wanted.path.starts_with(b"//") {
+            return Err(Missing::NotFound);
+        }
+        let path = self.files.rooted(home);
+        let file = open_regular(&path)?;
+        let elf = Elf::from_file(&file)?;
+        build_id::check(id, elf.build_id.as_deref())?;
+        // A copy under another root has its own inode and times.
+        if id.is_none() && self.files.search.symfs.is_none() && has_changed(&file, wanted)? {
+            return Err(Missing::Changed);
+        }
+        Ok(ElfAt { elf, path })
+    }
+
+    fn by_id(&self, id: &[u8], cached_as: &str) -> Option<ElfAt> {
+        self.files.cached(id, cached_as).or_else(|| self.files.debug_files_by_id(id).next())
+    }
+
+    /// The symbols of the kernel with this build id, or of the running one if none was recorded.
+    pub fn kernel(&self, build_id: Option<&[u8]>) -> Result<KernelSymbols, Missing> {
+        let (id, search) = (build_id::known(build_id), &self.files.search);
+        if let Some(path) = &search.kallsyms {
+            return KernelSymbols::from_kallsyms(read_regular(path)?);
+        }
+        if let Some(path) = &search.vmlinux {
+            let image = ElfAt::open(self.files.rooted(path)).or_else(|_| ElfAt::open(path.clone()))?;
+            build_id::check(id, image.elf.build_id.as_deref())?;
+            return self.kernel_from(image);
+        }
+        let running = build_id::check(id, running_kernel_build_id().as_deref()).and_then(|()| {
+            // Without an id, another root means another machine.
+            let list = Path::new("/proc/kallsyms");
+            let list = if id.is_some() { list.to_owned() } else { self.files.rooted(list) };
+            KernelSymbols::from_kallsyms(read_regular(&list)?)
+        });
+        running.or_else(|missing| id.and_then(|id| self.kernel_by_id(id)).ok_or(missing))
+    }
+
+    fn kernel_by_id(&self, id: &[u8]) -> Option<KernelSymbols> {
+        let mut lists = self.files.cache_paths(id, "kallsyms").into_iter();
+        let listed = lists.find_map(|path| KernelSymbols::from_kallsyms(read_regular(&path).ok()?).ok());
+        listed.or_else(|| self.kernel_from(self.by_id(id, "elf")?).ok())
+    }
+
+    fn kernel_from(&self, image: ElfAt) -> Result<KernelSymbols, Missing> {
+        let home = image.path.clone();
+        KernelSymbols::from_image(Binary::new(image, home, Arc::clone(&self.files)))
+    }
+
+    /// The names that process `pid` wrote to `/tmp/perf-PID.map`.
+    pub fn perf_map(&self, pid: u32) -> Result<GeneratedSymbols, Missing> {
+        let path = PathBuf::from(format!("/tmp/perf-{pid}.map"));
+        let text = match read_shared(&self.files.rooted(&path)) {
+            Err(Missing::NotFound) if self.files.search.symfs.is_some() => read_shared(&path),
+            text => text,
+        };
+        Ok(GeneratedSymbols::from_perf_map(&text?))
+    }
+
+    /// The names in the jitdump file that a process mapped as `path`.
+    pub fn jitdump(&self, path: &[u8]) -> Result<GeneratedSymbols, Missing> {
+        let dump = read_shared(&self.files.rooted(as_path(path)))?;
+        GeneratedSymbols::from_jitdump(&dump).map_err(|error| Missing::Damaged(error.to_string()))
+    }
+}
+
+fn own_vdso(name: &Path, id: Option<&[u8]>) -> Result<ElfAt, Missing> {
+    let elf = vdso::own_vdso().filter(|_| name == "[vdso]").ok_or(Missing::NotFound)?;
+    build_id::check(id, elf.build_id.as_deref())?;
+    Ok(ElfAt { elf, path: name.to_owned() })
+}
+
+fn has_changed(file: &File, wanted: &Wanted<'_>) -> Result<bool, Missing> {
+    let metadata = file.metadata()?;
+    // Overlay file systems put a layer number in the high bits of what they report.
+    let differs = |recorded: Option<u64>, now: Option<u32>| {
+        recorded.zip(now).is_some_and(|(recorded, now)| recorded != 0 && recorded as u32 != now)
+    };
+    Ok(wanted.path.ends_with(b" (deleted)")
+        || differs(wanted.inode, Some(metadata.ino() as u32))
+        || differs(wanted.inode_generation, dwell_sys::inode_generation(file))
+        || wanted.recorded_at.zip(metadata.modified().ok()).is_some_and(|(then, modified)| modified > then))
+}
+
+/// Reads from a directory where any user may have planted a link to a file that only root can read.
+fn read_shared(path: &Path) -> Result<Vec<u8>, Missing> {
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root && fs::symlink_metadata(path)?.is_symlink() {
+        return Err(Missing::Untrusted);
+    }
+    let mut contents = Vec::new();
+    let flags = if is_root { OFlags::NOFOLLOW } else { OFlags::empty() };
+    open_regular_with(path, flags)?.read_to_end(&mut contents)?;
+    Ok(contents)
+}

@@ -1,0 +1,53 @@
+//! Names, source lines and unwind rules for the binaries in a profile.
+//!
+//! A [`Finder`] turns what a recording says about a file into a [`Binary`], or into the reason why no
+//! file can be trusted to be that one.
+//!
+//! ```no_run
+//! use dwell_symbols::{Finder, Search, Wanted, demangle};
+//!
+//! let finder = Finder::new(Search::from_env());
+//! let binary = finder.binary(&Wanted { path: b"/usr/bin/sqlite3", ..Wanted::default() })?;
+//! if let Some(symbol) = binary.address_of(0x1a2b0).and_then(|address| binary.symbol_at(address)) {
+//!     println!("{}", String::from_utf8_lossy(&demangle(symbol.name)));
+//! }
+//! # Ok::<(), dwell_symbols::Missing>(())
+//! ```
+//!
+//! Every type can be shared between threads, and each table is built when it is first needed.
+
+mod binary;
+mod build_id;
+mod bytes;
+mod cache;
+mod debug_files;
+mod demangle;
+mod elf;
+mod finder;
+mod generated;
+mod jitdump;
+mod kernel;
+mod missing;
+mod source;
+mod table;
+pub mod unwind;
+mod vdso;
+
+pub use binary::Binary;
+pub use build_id::{build_id_hex, build_id_of, build_ids_match, running_kernel_build_id};
+pub use cache::{Cache, CacheEntry, CacheError};
+pub use demangle::{demangle, demangle_with_parameters};
+pub use elf::Machine;
+pub use finder::{Finder, Search, Wanted};
+pub use generated::GeneratedSymbols;
+pub use jitdump::JitdumpError;
+pub use kernel::{KernelSymbols, kernel_text_range};
+pub use missing::Missing;
+pub use source::SourceFrame;
+pub use table::{Binding, Symbol};
+pub use vdso::vdso_build_id;
+
+const _: () = {
+    const fn shared_between_threads<T: Send + Sync>() {}
+    shared_between_threads::<(Binary, Finder, KernelSymbols, GeneratedSymbols, Missing, unwind::Unwinder)>();
+};
