@@ -8,6 +8,7 @@
 //! ```
 #![allow(unsafe_code)]
 
+pub mod bpf;
 mod clock;
 mod counter;
 pub mod cpus;
