@@ -1,0 +1,67 @@
+//! The commands, one module each.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::options::{Stop, Table, suggestion};
+
+type Run = fn(Vec<OsString>) -> Result<ExitCode>;
+
+/// Each command's name, summary and entry point.
+const COMMANDS: &[(&str, &str, Run)] = &[
+    ("help", "Show the commands, or one command's flags", help),
+    ("version", "Show dwell's version", version),
+];
+
+/// Every command of perf's, so that one which dwell lacks is not taken for a typing mistake.
+const PERF_COMMANDS: &str = "annotate archive bench buildid-cache buildid-list c2c check config daemon data \
+    diff evlist ftrace inject iostat kallsyms kmem kvm kwork list lock mem probe record report sched script \
+    stat test timechart top trace";
+
+/// Runs the command that `arguments` name.
+pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let mut wants_version = false;
+    let table = Table::new("", "[FLAGS] COMMAND [ARGUMENTS]", &overview())
+        .switch("-v --version", "Show dwell's version", |wants, on| *wants = on)
+        .switch("--no-pager", "Write straight to the terminal, as dwell always does", |_, _| ())
+        .lacking("-p --paginate, --exec-path, --debug, --debug-file, --list-cmds, --debugfs-dir")
+        .ends_at_operand();
+    let mut arguments = table.parse(&mut wants_version, arguments)?.into_iter();
+    if wants_version {
+        return version(Vec::new());
+    }
+    let name = arguments.next().ok_or_else(|| Stop::Help(table.help()))?;
+    find(&name.to_string_lossy())?(arguments.collect())
+}
+
+fn find(name: &str) -> Result<Run, Stop> {
+    let names = COMMANDS.iter().map(|command| command.0);
+    match COMMANDS.iter().find(|command| command.0 == name) {
+        Some(command) => Ok(command.2),
+        None if PERF_COMMANDS.split(' ').any(|theirs| theirs == name) => {
+            Err(Stop::Mistake(format!("perf has the command '{name}', but dwell does not")))
+        }
+        None => Err(Stop::Mistake(format!("unknown command '{name}'{}", suggestion(name, names, "")))),
+    }
+}
+
+fn overview() -> String {
+    let rows = COMMANDS.iter().map(|(name, summary, _)| format!("\n  {name:<15} {summary}"));
+    format!(
+        "Profile programs, and explain where their wall-clock time goes.\n\nCommands:{}",
+        String::from_iter(rows)
+    )
+}
+
+fn help(arguments: Vec<OsString>) -> Result<ExitCode> {
+    run(arguments.into_iter().take(1).filter(|name| name != "help").chain(["--help".into()]).collect())
+}
+
+fn version(arguments: Vec<OsString>) -> Result<ExitCode> {
+    Table::new("version", "", "Show dwell's version.").parse_flags(&mut (), arguments)?;
+    writeln!(io::stdout(), "dwell version {}", env!("CARGO_PKG_VERSION"))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,6 @@
+//! Tests of the real binary on the real kernel.
+
+#[macro_use]
+mod support;
+
+mod usage;

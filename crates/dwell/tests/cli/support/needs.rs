@@ -1,0 +1,45 @@
+//! What a test needs of the machine.
+
+use std::path::PathBuf;
+
+/// The value of one of this module's functions. Without it the test says so and returns, or in CI
+/// fails.
+macro_rules! need {
+    ($what:ident) => {
+        match $crate::support::needs::$what() {
+            Ok(value) => value,
+            Err(lack) => return $crate::support::needs::skip(lack),
+        }
+    };
+}
+
+pub fn skip(lack: &str) {
+    use std::io::Write;
+    assert!(std::env::var_os("CI").is_none(), "CI lacks {lack}");
+    // Written past the harness, which hides what passing tests print.
+    let test = std::thread::current();
+    writeln!(std::io::stderr(), "skipped {}: it needs {lack}", test.name().unwrap_or("a test")).unwrap();
+}
+
+pub fn root() -> Result<(), &'static str> {
+    rustix::process::geteuid().is_root().then_some(()).ok_or("root")
+}
+
+/// A current perf, which a sandbox's command lines call `perf`.
+pub fn reference_perf() -> Result<PathBuf, &'static str> {
+    path_in("REFERENCE_PERF").ok_or("a current perf, named by REFERENCE_PERF")
+}
+
+/// The distribution's perf, which a sandbox's command lines call `old-perf`.
+pub fn old_perf() -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from("/usr/bin/perf")).filter(|path| path.exists()).ok_or("the distribution's perf")
+}
+
+/// The directory of public recordings.
+pub fn corpus() -> Result<PathBuf, &'static str> {
+    path_in("DWELL_CORPUS").ok_or("public recordings, named by DWELL_CORPUS")
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    std::fs::canonicalize(std::env::var_os(variable)?).ok()
+}
