@@ -2,16 +2,18 @@
 
 use std::ffi::{CString, OsString};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
-use crate::signals::{self, Signal};
+use crate::signals::{self, Signal, Signals};
 
-/// How long a command has to end after `SIGTERM`, before it is killed.
+/// How long a command has to end after `SIGTERM` when its run went well.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The same when it is dropped.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Why a command did not run.
@@ -118,6 +120,21 @@ impl Workload {
             let asked = Instant::now();
             while self.try_wait()?.is_none() && asked.elapsed() < GRACE {
                 std::thread::sleep(Duration::from_millis(2));
+            }
+        }
+        self.signal(Signal::KILL);
+        self.wait()
+    }
+
+    /// Waits for a child that has been asked to end. It is killed after ten seconds, or when one of
+    /// `signals` other than `SIGCHLD` arrives.
+    pub fn wait_or_kill(&mut self, signals: &Signals) -> io::Result<Exit> {
+        let asked = Instant::now();
+        while self.try_wait()?.is_none() && signals.take()?.is_none_or(|signal| signal == Signal::CHILD) {
+            let Some(left) = PATIENCE.checked_sub(asked.elapsed()) else { break };
+            // Taking a signal just above may have taken the one that tells of the child's end.
+            if self.try_wait()?.is_none() {
+                crate::wait_for_input(&[signals.as_fd()], left)?;
             }
         }
         self.signal(Signal::KILL);

@@ -1,5 +1,7 @@
 //! The commands, one module each.
 
+mod record;
+
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -13,6 +15,7 @@ type Run = fn(Vec<OsString>) -> Result<ExitCode>;
 /// Each command's name, summary and entry point.
 const COMMANDS: &[(&str, &str, Run)] = &[
     ("help", "Show the commands, or one command's flags", help),
+    ("record", "Sample a command, processes or CPUs into perf.data", record::run),
     ("version", "Show dwell's version", version),
 ];
 

@@ -1,0 +1,47 @@
+//! Turns the running kernel into a stream of perf records.
+//!
+//! ```no_run
+//! use dwell_capture::{Recorder, Selection, Session, Settings, Target, Tasks};
+//! use dwell_sys::{Signals, Workload, WorkloadOutput};
+//!
+//! let signals = Signals::catch_endings()?;
+//! let mut workload = Workload::spawn(&["true".into()], WorkloadOutput::Inherit)?;
+//! let target = Target::new(Tasks::Held(workload.pid()), None)?;
+//! let groups = dwell_events::Pmus::from_env().parse("cpu-clock")?;
+//! let events: Vec<_> = groups.into_iter().map(|group| Selection { group, filter: None }).collect();
+//! let recorder = Recorder::open(&events, target, Settings::default(), Vec::new())?;
+//!
+//! let mut records = Vec::new();
+//! let (_, summary) = Session::start(recorder, Some(&mut workload), &signals, None)?.run(&mut records)?;
+//! println!("{} samples in {} bytes", summary.tally.samples, records.len());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod destination;
+mod error;
+mod live;
+mod open;
+mod order;
+mod plan;
+mod recorder;
+mod rings;
+mod sampling;
+mod session;
+mod settings;
+mod sink;
+mod source;
+mod synthesize;
+mod tally;
+mod target;
+
+pub use destination::Destination;
+pub use error::RecordError;
+pub use open::OpenError;
+pub use plan::Selection;
+pub use recorder::{Recorder, Summary};
+pub use session::{Ending, Session};
+pub use settings::{CallGraph, CallGraphError, Rate, Settings};
+pub use sink::{Background, Sink};
+pub use source::{Source, SourceError, Watch};
+pub use tally::Tally;
+pub use target::{Target, TargetError, Tasks, Thread};

@@ -1,0 +1,220 @@
+//! Opening events, and settling for less where the machine or our privileges demand it.
+
+use std::io;
+
+use dwell_format::attr::{kind, software};
+use dwell_format::{Attr, AttrFlags, ReadFormat, SampleType};
+use dwell_sys::limits::{self, Capability};
+use dwell_sys::{Counter, Scope};
+
+use crate::Target;
+
+/// One event as it is asked of the kernel.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Its name in the recording. A fallback changes it.
+    pub name: String,
+    /// What to open. A fallback changes it.
+    pub attr: Attr,
+    /// The position of its group's leader, for a member. Leaders come before their members.
+    pub leader: Option<usize>,
+    /// A tracepoint filter.
+    pub filter: Option<String>,
+    /// The CPUs to open it on.
+    pub cpus: Vec<u32>,
+    /// Whether `precise_ip` may be lowered until the kernel accepts it.
+    pub any_precision: bool,
+    /// Whether it may leave out the kernel if we may not watch that.
+    pub any_privilege: bool,
+}
+
+/// Why an event could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum OpenError {
+    #[error("not permitted to open '{event}': {remedy}")]
+    NotPermitted { event: String, remedy: String },
+    #[error("'{0}' is not supported by this machine's kernel or CPU")]
+    Unsupported(String),
+    #[error("the kernel cannot sample '{event}' with these options: {cause}")]
+    Refused { event: String, cause: io::Error },
+    #[error("the kernel rejects the filter '{filter}' for '{event}': {cause}")]
+    Filter { event: String, filter: String, cause: io::Error },
+    #[error(
+        "{needed} descriptors are needed and the limit is {limit}: raise `ulimit -n`, or watch fewer threads"
+    )]
+    Descriptors { needed: usize, limit: u64 },
+    #[error("the target exited before it could be watched")]
+    TargetGone,
+}
+
+/// An event's counters, one for each thread and CPU.
+pub type Counters = Vec<(Scope, Counter)>;
+
+/// Takes out what this kernel is too old for and a recording can do without.
+pub(crate) fn drop_unknown_extras(requests: &mut [Request]) {
+    // Newest first: Linux 6.0, 5.12 and 5.1.
+    let removals: [fn(&mut Attr); 3] = [
+        |attr| attr.read_format -= ReadFormat::LOST,
+        |attr| attr.flags -= AttrFlags::BUILD_ID,
+        |attr| attr.flags -= AttrFlags::KSYMBOL | AttrFlags::BPF_EVENT,
+    ];
+    let mut probe = Attr { read_format: ReadFormat::LOST, ..Attr::new(kind::SOFTWARE, software::DUMMY) };
+    probe.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL;
+    probe.flags |= AttrFlags::BUILD_ID | AttrFlags::KSYMBOL | AttrFlags::BPF_EVENT;
+    for remove in removals {
+        let opened = Counter::open(&probe.to_bytes(), Scope { tid: Some(0), cpu: None }, None);
+        if !opened.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL)) {
+            return;
+        }
+        remove(&mut probe);
+        requests.iter_mut().for_each(|request| remove(&mut request.attr));
+    }
+}
+
+/// Opens every request, and changes those that had to settle for less. `warnings` says what that cost.
+pub fn open_all(
+    requests: &mut [Request],
+    target: &Target,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Counters>, OpenError> {
+    let limit = limits::raise_descriptor_limit();
+    let mut opened: Vec<Counters> = Vec::new();
+    let mut lost_kernel = false;
+    while let Some(request) = requests.get(opened.len()) {
+        match open_one(request, target, request.leader.map(|leader| &opened[leader])) {
+            Ok(counters) if counters.is_empty() => return Err(OpenError::TargetGone),
+            Ok(counters) => opened.push(counters),
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                let needed = requests.iter().map(|request| target.scopes_on(&request.cpus).len()).sum();
+                return Err(OpenError::Descriptors { needed, limit });
+            }
+            Err(error) => {
+                let request = &mut requests[opened.len()];
+                let had_kernel = !request.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+                if !settle(request, &error, target) {
+                    return Err(explain(request, error, target));
+                }
+                lost_kernel |= had_kernel && request.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+            }
+        }
+    }
+    for (request, counters) in requests.iter().zip(&opened) {
+        let Some(filter) = &request.filter else { continue };
+        counters.iter().try_for_each(|(_, counter)| counter.set_filter(filter)).map_err(|cause| {
+            OpenError::Filter { event: request.name.clone(), filter: filter.clone(), cause }
+        })?;
+    }
+    if lost_kernel {
+        warnings.push(
+            "only user space is recorded: the kernel needs CAP_PERFMON or kernel.perf_event_paranoid <= 1"
+                .into(),
+        );
+    }
+    Ok(opened)
+}
+
+/// Opens `request` wherever it belongs, passing over threads that have exited since they were listed.
+fn open_one(request: &Request, target: &Target, leaders: Option<&Counters>) -> io::Result<Counters> {
+    let attr = request.attr.to_bytes();
+    let places: Vec<(Scope, Option<&Counter>)> = match leaders {
+        Some(leaders) => leaders.iter().map(|(scope, leader)| (*scope, Some(leader))).collect(),
+        None => target.scopes_on(&request.cpus).into_iter().map(|scope| (scope, None)).collect(),
+    };
+    let mut counters = Vec::with_capacity(places.len());
+    for (scope, leader) in places {
+        match Counter::open(&attr, scope, leader) {
+            Ok(counter) => counters.push((scope, counter)),
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(counters)
+}
+
+/// Gives up one thing that may have caused `error`. Returns false if nothing is left to give up.
+fn settle(request: &mut Request, error: &io::Error, target: &Target) -> bool {
+    let Request { name, attr, .. } = request;
+    if error.kind() == io::ErrorKind::PermissionDenied {
+        // A tracepoint fires in the kernel, so a user-only one would open and stay silent.
+        let has_kernel = !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+        if attr.kind == kind::TRACEPOINT || (has_kernel && !request.any_privilege) {
+            return false;
+        }
+        if has_kernel {
+            attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+            *name = user_only_name(name);
+            return true;
+        }
+        let has_kernel_chain = attr.sample_type.contains(SampleType::CALLCHAIN)
+            && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL);
+        attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+        return has_kernel_chain;
+    }
+    if request.any_precision && attr.precise_ip > 0 {
+        attr.precise_ip -= 1;
+        return true;
+    }
+    // The upper half of a hardware event's config picks a PMU on a hybrid CPU.
+    if is_unsupported(error) && attr.kind == kind::HARDWARE && attr.config as u32 == 0 {
+        let (clock, config) = match target.is_system_wide() {
+            true => ("cpu-clock", software::CPU_CLOCK),
+            false => ("task-clock", software::TASK_CLOCK),
+        };
+        (attr.kind, attr.config, attr.precise_ip) = (kind::SOFTWARE, config, 0);
+        let excluded = |flag| attr.flags.contains(flag);
+        *name = match (excluded(AttrFlags::EXCLUDE_USER), excluded(AttrFlags::EXCLUDE_KERNEL)) {
+            (false, true) => format!("{clock}:u"),
+            (true, false) => format!("{clock}:k"),
+            _ => clock.to_owned(),
+        };
+        return true;
+    }
+    false
+}
+
+/// Adds the `u` modifier in the form that the rest of the name calls for.
+fn user_only_name(name: &str) -> String {
+    if name.contains(['/', ':']) { format!("{name}u") } else { format!("{name}:u") }
+}
+
+fn is_unsupported(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::ENOSYS)
+    )
+}
+
+fn explain(request: &Request, cause: io::Error, target: &Target) -> OpenError {
+    let event = request.name.clone();
+    if is_unsupported(&cause) {
+        return OpenError::Unsupported(event);
+    }
+    if cause.raw_os_error() == Some(libc::EOVERFLOW) {
+        let limit = limits::max_stack_frames().unwrap_or_default();
+        let cause = io::Error::other(format!("kernel.perf_event_max_stack allows only {limit} frames"));
+        return OpenError::Refused { event, cause };
+    }
+    if cause.kind() != io::ErrorKind::PermissionDenied {
+        return OpenError::Refused { event, cause };
+    }
+    let (what, needed) = match &request.attr {
+        attr if attr.kind == kind::TRACEPOINT => ("a tracepoint's data", -1),
+        _ if target.is_system_wide() => ("watching every process", 0),
+        attr if !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) => ("watching the kernel", 1),
+        _ => ("any event", 2),
+    };
+    let privileged = limits::has_capability(Capability::Perfmon);
+    let remedy = match limits::paranoid_level() {
+        Some(level) if level > needed && !privileged => {
+            format!("{what} needs CAP_PERFMON or kernel.perf_event_paranoid <= {needed}, and it is {level}")
+        }
+        _ if !privileged && !target.is_system_wide() && !target.waits_for_exec() => {
+            "watching another user's process needs CAP_PERFMON or CAP_SYS_PTRACE".to_owned()
+        }
+        _ => format!(
+            "{cause}; a container needs CAP_PERFMON and a seccomp profile that allows perf_event_open"
+        ),
+    };
+    OpenError::NotPermitted { event, remedy }
+}

@@ -1,0 +1,263 @@
+//! From the events that were named and the settings to the attrs that the kernel is asked for.
+
+use dwell_events::Group;
+use dwell_format::attr::{kind, software};
+use dwell_format::features::{self, Groups};
+use dwell_format::{Attr, AttrFlags, Event, Feature, Features, Put, ReadFormat, SampleType};
+use dwell_sys::{Clock, limits};
+use dwell_tracepoint::Tracefs;
+
+use crate::open::{Request, drop_unknown_extras};
+use crate::rings::RingSize;
+use crate::sampling::{add_basics, call_graph_of, obstacle, sampling_attr};
+use crate::{CallGraph, RecordError, Settings, Target};
+
+/// What one event reports for all of them: threads, mappings and the kernel's generated code.
+const TRACKING: AttrFlags = AttrFlags::MMAP
+    .union(AttrFlags::MMAP2)
+    .union(AttrFlags::COMM)
+    .union(AttrFlags::COMM_EXEC)
+    .union(AttrFlags::TASK)
+    .union(AttrFlags::KSYMBOL);
+
+/// A group of events to record.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// The events.
+    pub group: Group,
+    /// A filter for them, if they are tracepoints.
+    pub filter: Option<String>,
+}
+
+/// Everything that is decided before the first event is opened.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub requests: Vec<Request>,
+    /// For each request, whether its stacks are unwound while recording.
+    pub unwound: Vec<bool>,
+    /// The request that has [`TRACKING`].
+    pub tracker: usize,
+    pub ring_size: RingSize,
+    groups: Vec<features::Group>,
+    clock: Option<Clock>,
+}
+
+impl Plan {
+    pub fn new(
+        selections: &[Selection],
+        target: &Target,
+        settings: &Settings,
+        has_sources: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, RecordError> {
+        let clock = match settings.clock {
+            Some(clock) if has_sources && clock != Clock::Monotonic => return Err(RecordError::Clock),
+            clock => clock.or(has_sources.then_some(Clock::Monotonic)),
+        };
+        let (requests, unwound, groups) = Default::default();
+        let mut plan = Self { requests, unwound, groups, clock, tracker: 0, ring_size: RingSize::AtMost(1) };
+        for selection in selections {
+            plan.add_group(selection, target, settings)?;
+        }
+        if let Some(index) = plan.unwound.iter().position(|&unwound| unwound) {
+            let event = plan.requests[index].name.clone();
+            return Err(RecordError::Event {
+                event,
+                reason: "unwinding while recording is not built".into(),
+            });
+        }
+        plan.limit_frequencies(settings, warnings)?;
+        plan.choose_tracker(target, settings);
+        plan.harmonize(has_sources);
+        plan.size_rings(target, settings);
+        drop_unknown_extras(&mut plan.requests);
+        Ok(plan)
+    }
+
+    /// The events as a reader sees them: an unwound one has a plain chain and no stack copy.
+    pub fn stored_events(&self, opened: &[Event]) -> Vec<Event> {
+        let mut events = opened.to_vec();
+        for (Event { attr, .. }, _) in events.iter_mut().zip(&self.unwound).filter(|(_, unwound)| **unwound) {
+            attr.sample_type -= SampleType::REGS_USER | SampleType::STACK_USER;
+            (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
+        }
+        events
+    }
+
+    /// Adds the groups, the clock and the tracepoints' formats.
+    pub fn describe(&self, features: &mut Features) -> Result<(), RecordError> {
+        if !self.groups.is_empty() {
+            features.set(&Groups(self.groups.clone()));
+        }
+        if let Some(clock) = self.clock {
+            features.set_bytes(Feature::CLOCKID, clock.resolution().to_le_bytes().to_vec());
+            // A version, the clock, and one moment by the wall clock and by this one.
+            let mut data = Vec::new();
+            [1, clock as u32].into_iter().for_each(|value| data.put_u32(value));
+            [Clock::Realtime, clock].into_iter().for_each(|clock| data.put_u64(clock.now()));
+            features.set_bytes(Feature::CLOCK_DATA, data);
+        }
+        let attrs = self.requests.iter().map(|request| &request.attr);
+        let ids: Vec<u64> =
+            attrs.filter(|attr| attr.kind == kind::TRACEPOINT).map(|attr| attr.config).collect();
+        if !ids.is_empty() {
+            features
+                .set_bytes(Feature::TRACING_DATA, dwell_tracepoint::tracing_data(&Tracefs::find()?, ids)?);
+        }
+        Ok(())
+    }
+
+    fn add_group(
+        &mut self,
+        selection: &Selection,
+        target: &Target,
+        settings: &Settings,
+    ) -> Result<(), RecordError> {
+        let Group { name, events } = &selection.group;
+        let leader = self.requests.len();
+        let is_group = events.len() > 1;
+        if is_group {
+            let name = name.clone().unwrap_or_else(|| features::Group::ANONYMOUS.into());
+            self.groups.push(features::Group { name, leader: leader as u32, members: events.len() as u32 });
+        }
+        for (position, event) in events.iter().enumerate() {
+            let refuse =
+                |reason: &str| RecordError::Event { event: event.name.clone(), reason: reason.into() };
+            if let Some(reason) = obstacle(event, selection.filter.is_some()) {
+                return Err(refuse(reason));
+            }
+            let call_graph =
+                call_graph_of(&event.terms, settings.call_graph).map_err(|it| refuse(&it.to_string()))?;
+            let mut attr = sampling_attr(event, call_graph, target, settings);
+            if position == 0 {
+                attr.flags |= AttrFlags::DISABLED;
+                attr.flags
+                    .set(AttrFlags::ENABLE_ON_EXEC, target.waits_for_exec() && !settings.start_disabled);
+            }
+            if event.modifiers.sample_read {
+                attr.sample_type |= SampleType::READ;
+                attr.read_format.set(ReadFormat::GROUP, is_group);
+            }
+            if position > 0 && events[0].modifiers.sample_read {
+                // The leader's samples bring this member's count.
+                attr.flags -= AttrFlags::FREQ;
+                attr.sample_period = 0;
+            }
+            let mut cpus = target.cpus().to_vec();
+            cpus.retain(|cpu| event.cpus.as_ref().is_none_or(|allowed| allowed.contains(cpu)));
+            if cpus.is_empty() {
+                return Err(refuse("it exists on none of the chosen CPUs"));
+            }
+            self.unwound.push(matches!(call_graph, Some(CallGraph::Unwind(_))));
+            self.requests.push(Request {
+                name: event.name.clone(),
+                attr,
+                leader: (position > 0).then_some(leader),
+                filter: selection.filter.clone(),
+                cpus,
+                any_precision: event.modifiers.precise_max,
+                any_privilege: !event.modifiers.has_privilege_level(),
+            });
+        }
+        Ok(())
+    }
+
+    fn limit_frequencies(
+        &mut self,
+        settings: &Settings,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), RecordError> {
+        let limit = limits::max_sample_rate().unwrap_or(u64::MAX);
+        let mut asked = 0;
+        for Request { attr, .. } in
+            self.requests.iter_mut().filter(|it| it.attr.flags.contains(AttrFlags::FREQ))
+        {
+            asked = asked.max(attr.sample_period);
+            attr.sample_period = attr.sample_period.min(limit);
+        }
+        if asked > limit {
+            let excess = RecordError::Frequency { asked, limit };
+            if settings.strict_frequency {
+                return Err(excess);
+            }
+            warnings.push(format!("{excess}: sampling at that rate"));
+        }
+        Ok(())
+    }
+
+    /// The first event tracks, unless it would miss something: a mapping made on a CPU that it is
+    /// not open on, or before it is enabled. Then an event that never samples is added to do it.
+    fn choose_tracker(&mut self, target: &Target, settings: &Settings) {
+        let first_can_track = self.requests.first().is_some_and(|first| {
+            let must_wait_for_proc = target.is_system_wide() && !first.attr.is_software(software::DUMMY);
+            let follows_children = settings.no_inherit || first.attr.flags.contains(AttrFlags::INHERIT);
+            first.cpus == target.online_cpus()
+                && !settings.start_disabled
+                && !must_wait_for_proc
+                && (follows_children || target.is_system_wide())
+        });
+        if !first_can_track {
+            let mut attr = Attr { sample_period: 1, ..Attr::new(kind::SOFTWARE, software::DUMMY) };
+            attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+            attr.flags.set(AttrFlags::ENABLE_ON_EXEC, target.waits_for_exec());
+            add_basics(&mut attr, target, settings);
+            self.tracker = self.requests.len();
+            self.unwound.push(false);
+            self.requests.push(Request {
+                name: "dummy:u".into(),
+                attr,
+                leader: None,
+                filter: None,
+                cpus: target.online_cpus().to_vec(),
+                any_precision: false,
+                any_privilege: false,
+            });
+        }
+        // perf's unwinders find a file's tables through its mappings that hold no code.
+        let needs_data = self.requests.iter().zip(&self.unwound).any(|(Request { attr, .. }, unwound)| {
+            attr.sample_type.contains(SampleType::ADDR) || (attr.sample_stack_user > 0 && !unwound)
+        });
+        let flags = &mut self.requests[self.tracker].attr.flags;
+        *flags |= TRACKING;
+        flags.set(AttrFlags::MMAP_DATA, needs_data);
+        flags.set(AttrFlags::BUILD_ID, !settings.no_build_id_mappings);
+        flags.set(AttrFlags::BPF_EVENT, !settings.no_bpf_events);
+        flags.set(AttrFlags::CONTEXT_SWITCH, settings.switches);
+    }
+
+    /// Gives all events the same clock, and an id in a place that a reader can find.
+    fn harmonize(&mut self, has_sources: bool) {
+        let is_live = has_sources || self.unwound.contains(&true);
+        let first = self.requests[0].attr.sample_type;
+        let id = match &self.requests[1..] {
+            rest if has_sources || rest.iter().any(|it| it.attr.sample_type != first) => {
+                SampleType::IDENTIFIER
+            }
+            [] => SampleType::empty(),
+            _ => SampleType::ID,
+        };
+        for Request { attr, .. } in &mut self.requests {
+            attr.sample_type |= id;
+            if is_live {
+                attr.sample_type |= SampleType::TIME;
+            }
+            if let Some(clock) = self.clock {
+                attr.flags |= AttrFlags::USE_CLOCKID;
+                attr.clockid = clock as i32;
+            }
+        }
+    }
+
+    /// A stack copy makes a sample a hundred times larger, and unwinding pauses to load each new file.
+    fn size_rings(&mut self, target: &Target, settings: &Settings) {
+        const PLAIN: usize = 512 << 10;
+        const WITH_STACKS: usize = 8 << 20;
+        const ALL_RINGS: usize = 256 << 20;
+        let mut bytes = PLAIN;
+        if self.requests.iter().any(|request| request.attr.sample_stack_user > 0) {
+            bytes = 1 << (ALL_RINGS / target.online_cpus().len().max(1)).clamp(PLAIN, WITH_STACKS).ilog2();
+        }
+        let pages = (bytes / limits::page_size()).max(1);
+        self.ring_size = settings.ring_pages.map_or(RingSize::AtMost(pages), RingSize::Exactly);
+    }
+}

@@ -1,0 +1,65 @@
+//! What a recording holds, and what it is missing.
+
+use dwell_format::features::SampleTimes;
+use dwell_format::{Body, Events, Kind, Nanos, Record};
+
+/// Counts taken from the records as they pass.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// The samples that were kept.
+    pub samples: u64,
+    /// The records that the kernel dropped.
+    pub lost: u64,
+    /// How often the kernel paused an event that fired too often.
+    pub throttles: u64,
+    /// The span of the samples that have a time.
+    pub times: Option<SampleTimes>,
+    /// The rounds that brought any record.
+    pub rounds: u64,
+}
+
+impl Tally {
+    pub(crate) fn count(&mut self, events: &Events, records: &[u8]) {
+        for record in Record::each(records) {
+            match record.kind() {
+                Kind::SAMPLE => self.count_sample(events.of(record).and_then(|event| event.time(record))),
+                Kind::THROTTLE => self.throttles += 1,
+                Kind::LOST | Kind::LOST_SAMPLES => {
+                    if let Ok((Body::Lost { count, .. } | Body::LostSamples { count }, _)) =
+                        events.body(record)
+                    {
+                        self.lost += count;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn count_sample(&mut self, time: Option<Nanos>) {
+        self.samples += 1;
+        if let Some(time) = time.filter(|&time| time < Nanos::SUMMED) {
+            let times = self.times.get_or_insert(SampleTimes { first: time, last: time });
+            (times.first, times.last) = (times.first.min(time), times.last.max(time));
+        }
+    }
+
+    /// What makes the recording incomplete, given rings of `ring_bytes`.
+    pub(crate) fn warnings(&self, ring_bytes: usize) -> impl Iterator<Item = String> {
+        let Self { samples, lost, throttles, .. } = self;
+        let lost = (*lost > 0).then(|| {
+            format!(
+                "{lost} records were lost and {samples} samples kept: use rings larger than {}K (-m), or sample \
+                 less often",
+                ring_bytes / 1024
+            )
+        });
+        let throttled = (*throttles > 0).then(|| {
+            format!(
+                "the kernel throttled sampling {throttles} times: sample less often, or raise \
+                 kernel.perf_event_max_sample_rate"
+            )
+        });
+        lost.into_iter().chain(throttled)
+    }
+}

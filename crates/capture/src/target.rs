@@ -1,0 +1,139 @@
+//! Which threads and CPUs to watch.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use dwell_sys::{Scope, cpus, procfs};
+
+/// The threads to watch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Tasks {
+    /// Every thread.
+    All,
+    /// Every thread of these running processes.
+    Processes(Vec<u32>),
+    /// These running threads.
+    Threads(Vec<u32>),
+    /// A [`dwell_sys::Workload`] that is still held. It is watched from its exec on.
+    Held(u32),
+}
+
+/// One thread and its process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+/// Why a target cannot be watched.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum TargetError {
+    #[error("no process {0} is running")]
+    NoProcess(u32),
+    #[error("no thread {0} is running")]
+    NoThread(u32),
+    #[error("CPU {0} is not online")]
+    OfflineCpu(u32),
+    #[error("cannot list the CPUs: {0}")]
+    Cpus(io::Error),
+}
+
+/// Threads on CPUs, checked to exist.
+#[derive(Clone, Debug)]
+pub struct Target {
+    tasks: Tasks,
+    threads: Vec<Thread>,
+    cpus: Vec<u32>,
+    online: Vec<u32>,
+}
+
+impl Target {
+    /// Watches `tasks` while they run on `cpus`, or on any CPU.
+    pub fn new(tasks: Tasks, cpus: Option<Vec<u32>>) -> Result<Self, TargetError> {
+        let online = cpus::online().map_err(TargetError::Cpus)?;
+        let cpus = cpus.unwrap_or_else(|| online.clone());
+        if let Some(&cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
+            return Err(TargetError::OfflineCpu(cpu));
+        }
+        let mut threads = BTreeSet::new();
+        let tasks = match tasks {
+            Tasks::All => Tasks::All,
+            Tasks::Held(pid) => {
+                threads.insert(Thread { pid, tid: pid });
+                Tasks::Held(pid)
+            }
+            Tasks::Threads(tids) => {
+                for &tid in &tids {
+                    let pid = procfs::process_of(tid).ok().filter(|_| is_running(tid));
+                    threads.insert(Thread { pid: pid.ok_or(TargetError::NoThread(tid))?, tid });
+                }
+                Tasks::Threads(threads.iter().map(|thread| thread.tid).collect())
+            }
+            Tasks::Processes(ids) => {
+                let mut pids = BTreeSet::new();
+                for id in ids {
+                    let pid = procfs::process_of(id).map_err(|_| TargetError::NoProcess(id))?;
+                    let mut tids = procfs::threads(pid).unwrap_or_default();
+                    tids.retain(|&tid| is_running(tid));
+                    if tids.is_empty() {
+                        return Err(TargetError::NoProcess(id));
+                    }
+                    threads.extend(tids.into_iter().map(|tid| Thread { pid, tid }));
+                    pids.insert(pid);
+                }
+                Tasks::Processes(pids.into_iter().collect())
+            }
+        };
+        Ok(Self { tasks, threads: threads.into_iter().collect(), cpus, online })
+    }
+
+    /// What was asked for, without repeats.
+    pub fn tasks(&self) -> &Tasks {
+        &self.tasks
+    }
+
+    /// The threads that were running when the target was made, by process. None for [`Tasks::All`].
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads
+    }
+
+    /// The CPUs to watch.
+    pub fn cpus(&self) -> &[u32] {
+        &self.cpus
+    }
+
+    /// Every CPU that is online.
+    pub fn online_cpus(&self) -> &[u32] {
+        &self.online
+    }
+
+    /// Whether some online CPU is not watched.
+    pub fn omits_cpus(&self) -> bool {
+        self.online.iter().any(|cpu| !self.cpus.contains(cpu))
+    }
+
+    /// Whether every thread is watched.
+    pub fn is_system_wide(&self) -> bool {
+        self.tasks == Tasks::All
+    }
+
+    /// Whether watching begins when the target execs.
+    pub fn waits_for_exec(&self) -> bool {
+        matches!(self.tasks, Tasks::Held(_))
+    }
+
+    /// One scope for each of the target's threads on each of `cpus`.
+    pub fn scopes_on(&self, cpus: &[u32]) -> Vec<Scope> {
+        let tids: Vec<Option<u32>> = match self.tasks {
+            Tasks::All => vec![None],
+            _ => self.threads.iter().map(|thread| Some(thread.tid)).collect(),
+        };
+        tids.iter().flat_map(|&tid| cpus.iter().map(move |&cpu| Scope { tid, cpu: Some(cpu) })).collect()
+    }
+}
+
+fn is_running(tid: u32) -> bool {
+    procfs::Stat::of_thread(tid).is_ok_and(|stat| !stat.has_exited())
+}

@@ -1,0 +1,113 @@
+//! `dwell record`
+
+mod options;
+mod output;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target, Tasks};
+use dwell_events::Pmus;
+use dwell_format::features::CommandLine;
+use dwell_sys::{Signal, Signals, Workload, WorkloadOutput};
+
+use options::{Named, Options};
+use output::Output;
+
+pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let (table, mut options) = (options::table(), Options::default());
+    let command = table.parse(&mut options, arguments)?;
+    if let Some(conflict) = conflict(&options) {
+        return Err(table.mistake(conflict).into());
+    }
+    let selections = selections(&options.events)?;
+    let output = Output::prepare(&options)?;
+    let signals = Signals::catch_endings()?;
+    let workload_output = if output.is_stdout() { WorkloadOutput::Stderr } else { WorkloadOutput::Inherit };
+    let mut workload =
+        (!command.is_empty()).then(|| Workload::spawn(&command, workload_output)).transpose()?;
+    let target = Target::new(tasks(&options, workload.as_ref()), options.cpus.clone())?;
+    let sources: Vec<Box<dyn Source>> = Vec::new();
+    let mut recorder = Recorder::open(&selections, target, settings(&options), sources)?;
+    warn(&options, recorder.take_warnings());
+    let features = recorder.features_mut();
+    let cpus = dwell_sys::cpus::online()?;
+    let available = cpus.last().map_or(0, |last| last + 1);
+    features.set(&dwell_format::features::CpuCounts { available, online: cpus.len() as u32 });
+    features.set_text(dwell_format::Feature::ARCH, std::env::consts::ARCH);
+    features.set(&CommandLine(std::env::args_os().map(OsString::into_vec).collect()));
+
+    let header = recorder.header().clone();
+    let session = Session::start(recorder, workload.as_mut(), &signals, options.delay)?;
+    let mut recording = output.begin(&header, &options)?;
+    let (ending, summary) = session.run(&mut recording)?;
+    workload.iter().for_each(|workload| workload.signal(Signal::TERM));
+    recording.finish(summary, &options)?;
+
+    let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
+    Ok(match (ending, exit) {
+        (Ending::TargetGone, _) | (Ending::Workload, None) => ExitCode::SUCCESS,
+        (Ending::Signal(signal), None) => dwell_sys::die_by(signal.as_raw()),
+        (_, Some(exit)) => match exit.status.signal() {
+            Some(signal) => dwell_sys::die_by(signal),
+            None => ExitCode::from(exit.status.code().unwrap_or(1) as u8),
+        },
+    })
+}
+
+fn conflict(options: &Options) -> Option<&'static str> {
+    let (has_pids, has_tids) = (!options.pids.is_empty(), !options.tids.is_empty());
+    let conflicts = [
+        (options.frequency.is_some() && options.period.is_some(), "-F and -c cannot be used together"),
+        (has_pids && has_tids, "-p and -t cannot be used together"),
+        (options.all_cpus && (has_pids || has_tids), "-a cannot be used with -p or -t"),
+        (options.all_build_ids && options.no_build_ids, "--buildid-all and -B cannot be used together"),
+    ];
+    conflicts.into_iter().find_map(|(applies, message)| applies.then_some(message))
+}
+
+fn selections(named: &[Named]) -> Result<Vec<Selection>> {
+    let pmus = Pmus::from_env();
+    let default = [Named { events: "cycles:P".into(), filters: Vec::new() }];
+    let mut selections = Vec::new();
+    for Named { events, filters } in if named.is_empty() { &default } else { named } {
+        let filter = filters.iter().cloned().reduce(|all, next| format!("({all}) && ({next})"));
+        selections
+            .extend(pmus.parse(events)?.into_iter().map(|group| Selection { group, filter: filter.clone() }));
+    }
+    Ok(selections)
+}
+
+/// Beside any other target, a command only says how long to record.
+fn tasks(options: &Options, workload: Option<&Workload>) -> Tasks {
+    match workload {
+        _ if !options.pids.is_empty() => Tasks::Processes(options.pids.clone()),
+        _ if !options.tids.is_empty() => Tasks::Threads(options.tids.clone()),
+        Some(workload) if !options.all_cpus && options.cpus.is_none() => Tasks::Held(workload.pid()),
+        _ => Tasks::All,
+    }
+}
+
+fn settings(options: &Options) -> Settings {
+    Settings {
+        rate: options.frequency.map(Rate::Frequency).or(options.period.map(Rate::Period)),
+        no_inherit: !options.inherit.unwrap_or(options.tids.is_empty()),
+        start_disabled: options.delay.is_some(),
+        ..options.settings.clone()
+    }
+}
+
+fn warn(options: &Options, warnings: Vec<String>) {
+    warnings.iter().for_each(|warning| tell(options, format_args!("Warning: {warning}")));
+}
+
+/// After a hangup there is no terminal to write to, and the file must still be finished.
+fn tell(options: &Options, line: std::fmt::Arguments) {
+    if !options.quiet {
+        let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    }
+}
