@@ -2,11 +2,23 @@
 //!
 //! Sections are kept as bytes, so that unknown ones survive a copy, and decoded when asked for.
 
+mod bpf;
+mod machine;
+mod pmus;
 mod recording;
 
 use std::collections::BTreeMap;
 
-pub use recording::{BuildId, BuildIds, CommandLine, Compression, CpuCounts, Group, Groups, SampleTimes};
+pub use bpf::{BpfFunction, BpfProgram, BpfPrograms, BpfTypeSets, BpfTypes};
+pub use machine::{
+    Cache, CacheLineSize, Caches, CpuDomains, CpuPlace, CpuTopology, Domain, ElfMachine, MemoryNode,
+    MemoryTopology, NumaNode, NumaNodes, TotalMemory,
+};
+pub use pmus::{CpuCapabilities, HybridTopology, Pairs, PmuCapabilities, PmuMappings};
+pub use recording::{
+    BuildId, BuildIds, ClockReference, ClockResolution, CommandLine, Compression, CpuCounts,
+    DirectoryVersion, Group, Groups, SampleTimes, TraceIndex,
+};
 
 use crate::record::named_numbers;
 use crate::{Cursor, Error, Malformed, Put};

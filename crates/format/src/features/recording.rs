@@ -1,6 +1,7 @@
 //! Sections about the recording itself.
 
 use super::Section;
+use super::machine::number_section;
 use crate::{Cursor, Feature, Kind, Malformed, Misc, Nanos, Pid, Put, Record};
 
 const MAX_BUILD_ID: usize = 20;
@@ -190,5 +191,64 @@ impl Section for Compression {
         for value in [self.version, self.method, self.level, self.ratio, self.buffer_size] {
             out.put_u32(value);
         }
+    }
+}
+
+number_section! {
+    /// The resolution of the clock that was chosen for times, in nanoseconds.
+    ClockResolution(u64, put_u64) = CLOCKID
+}
+
+number_section! {
+    /// The version of a directory's layout.
+    DirectoryVersion(u64, put_u64) = DIR_FORMAT
+}
+
+/// One moment, by the recording's clock and by the calendar.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClockReference {
+    /// The kernel's id for the recording's clock.
+    pub clock: i32,
+    /// The time since 1970.
+    pub wall: Nanos,
+    /// The time on the recording's clock.
+    pub time: Nanos,
+}
+
+impl Section for ClockReference {
+    const FEATURE: Feature = Feature::CLOCK_DATA;
+
+    fn decode(cursor: &mut Cursor) -> Result<Self, Malformed> {
+        let fault = cursor.fault("version 1 of the clock's reference time");
+        if cursor.u32(fault.expected)? != 1 {
+            return Err(fault);
+        }
+        Ok(Self { clock: cursor.u32("a clock")? as i32, wall: cursor.time()?, time: cursor.time()? })
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_u32(1);
+        out.put_u32(self.clock as u32);
+        out.put_u64(self.wall.0);
+        out.put_u64(self.time.0);
+    }
+}
+
+/// The offset and the size of each record of hardware trace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TraceIndex(pub Vec<(u64, u64)>);
+
+impl Section for TraceIndex {
+    const FEATURE: Feature = Feature::AUXTRACE;
+
+    fn decode(cursor: &mut Cursor) -> Result<Self, Malformed> {
+        let count = cursor.u64("a count of trace records")?;
+        let entry = |_| Ok((cursor.u64("an offset")?, cursor.u64("a size")?));
+        (0..count).map(entry).collect::<Result<_, _>>().map(Self)
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_u64(self.0.len() as u64);
+        self.0.iter().flat_map(|&(offset, size)| [offset, size]).for_each(|word| out.put_u64(word));
     }
 }
