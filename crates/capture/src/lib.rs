@@ -19,6 +19,7 @@
 
 mod destination;
 mod error;
+pub mod host;
 mod live;
 mod open;
 mod order;
