@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::debug_files::{DebugFiles, ElfAt};
+use crate::debuginfod::Artifact;
 use crate::elf::{Elf, Machine, symbol_table};
 use crate::source::{Source, SourceFrame};
 use crate::table::{Symbol, Table};
@@ -20,6 +21,7 @@ pub struct Binary {
     home: PathBuf,
     files: Arc<DebugFiles>,
     debug: OnceLock<Option<ElfAt>>,
+    downloaded: OnceLock<Option<ElfAt>>,
     symbols: OnceLock<Table>,
     source: OnceLock<Option<Source>>,
     pub(crate) frame_tables: FrameTables,
@@ -33,8 +35,8 @@ impl Binary {
     }
 
     pub(crate) fn new(ElfAt { elf, path }: ElfAt, home: PathBuf, files: Arc<DebugFiles>) -> Self {
-        let (debug, symbols, source, frame_tables) = Default::default();
-        Self { elf, path, home, files, debug, symbols, source, frame_tables }
+        let (debug, downloaded, symbols, source, frame_tables) = Default::default();
+        Self { elf, path, home, files, debug, downloaded, symbols, source, frame_tables }
     }
 
     /// The file that was opened.
@@ -82,7 +84,7 @@ impl Binary {
 
     /// The address of the symbol stored as `name`, even if an alias is preferred to it. This reads through the whole table.
     pub fn address_of_name(&self, name: &[u8]) -> Option<u64> {
-        let debug = || self.debug_file()?.elf.address_of_name(name);
+        let debug = || self.local_debug_file()?.elf.address_of_name(name);
         self.elf.address_of_name(name).or_else(debug)
     }
 
@@ -106,13 +108,26 @@ impl Binary {
 
     pub(crate) fn table(&self) -> &Table {
         self.symbols.get_or_init(|| {
-            let complete = self.elf.has_symtab() && self.elf.has_dwarf();
-            let debug = if complete { None } else { self.debug_file() };
+            let debug = match (self.elf.has_symtab(), self.elf.has_dwarf()) {
+                (true, true) => None,
+                (true, false) => self.local_debug_file(),
+                (false, _) => self.local_debug_file().or_else(|| self.debug_file()),
+            };
             symbol_table(&self.elf, debug.map(|debug| &debug.elf))
         })
     }
 
-    pub(crate) fn debug_file(&self) -> Option<&ElfAt> {
+    /// The best debug file, from a server if this machine has none with DWARF.
+    fn debug_file(&self) -> Option<&ElfAt> {
+        let local = self.local_debug_file();
+        let fetch = || self.files.servers.fetch(self.build_id()?, Artifact::DebugInfo);
+        local
+            .filter(|file| file.elf.has_dwarf())
+            .or_else(|| self.downloaded.get_or_init(fetch).as_ref())
+            .or(local)
+    }
+
+    pub(crate) fn local_debug_file(&self) -> Option<&ElfAt> {
         self.debug.get_or_init(|| self.files.debug_file(&self.elf, &self.home)).as_ref()
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use object::Endian;
 
 use crate::bytes::{as_path, until_nul};
+use crate::debuginfod::{Artifact, Debuginfod};
 use crate::elf::Elf;
 use crate::{Missing, Search, build_id};
 
@@ -44,11 +45,12 @@ fn open_each(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = E
 
 pub(crate) struct DebugFiles {
     pub search: Search,
+    pub servers: Debuginfod,
 }
 
 impl DebugFiles {
     pub fn new(search: Search) -> Self {
-        Self { search }
+        Self { servers: Debuginfod::new(&search), search }
     }
 
     /// A path of the recorded machine, on this one.
@@ -123,7 +125,9 @@ impl DebugFiles {
         let by_name = open_each(paths).find(|file| {
             file.has_id(&link.id) || SupplementLink::of(&file.elf).is_some_and(|own| own.id == link.id)
         });
-        by_name.or_else(|| self.debug_files_by_id(&link.id).next())
+        by_name
+            .or_else(|| self.debug_files_by_id(&link.id).next())
+            .or_else(|| self.servers.fetch(&link.id, Artifact::DebugInfo))
     }
 
     /// The packages of split DWARF that may belong to a binary. Their units are matched by id.

@@ -6,12 +6,13 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::OFlags;
 
 use crate::bytes::{as_path, open_regular, open_regular_with, read_regular};
 use crate::debug_files::{DebugFiles, ElfAt};
+use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::{Binary, GeneratedSymbols, KernelSymbols, Missing, build_id, running_kernel_build_id, vdso};
 
@@ -28,14 +29,20 @@ pub struct Search {
     pub vmlinux: Option<PathBuf>,
     /// debuginfod servers, asked in order for what is not on this machine.
     pub debuginfod_urls: Vec<String>,
+    /// The longest that one download may take, if not 90 seconds.
+    pub debuginfod_time_limit: Option<Duration>,
 }
 
 impl Search {
-    /// The cache in `PERF_BUILDID_DIR` or else `~/.debug`, and the servers in `DEBUGINFOD_URLS`.
+    /// The cache in `PERF_BUILDID_DIR` or else `~/.debug`, the servers in `DEBUGINFOD_URLS`, and the
+    /// seconds in `DEBUGINFOD_MAXTIME` or else `DEBUGINFOD_TIMEOUT`.
     pub fn from_env() -> Self {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
+        let seconds = |name| env::var(name).ok()?.parse::<u32>().ok().filter(|&seconds| seconds > 0);
+        let limit = seconds("DEBUGINFOD_MAXTIME").or_else(|| seconds("DEBUGINFOD_TIMEOUT"));
         Self {
+            debuginfod_time_limit: limit.map(|seconds| Duration::from_secs(seconds.into())),
             buildid_dir: path("PERF_BUILDID_DIR").or_else(|| Some(path("HOME")?.join(".debug"))),
             debuginfod_urls: urls
                 .split_whitespace()
@@ -104,7 +111,18 @@ impl Finder {
     }
 
     fn by_id(&self, id: &[u8], cached_as: &str) -> Option<ElfAt> {
-        self.files.cached(id, cached_as).or_else(|| self.files.debug_files_by_id(id).next())
+        let files = &self.files;
+        // A debug file alone gives names and lines, but no code to unwind through.
+        files
+            .cached(id, cached_as)
+            .or_else(|| files.servers.fetch(id, Artifact::Executable))
+            .or_else(|| files.debug_files_by_id(id).next())
+            .or_else(|| files.servers.fetch(id, Artifact::DebugInfo))
+    }
+
+    /// The debuginfod servers that failed or ran out of time, and were not asked again.
+    pub fn unreachable_servers(&self) -> impl Iterator<Item = &str> {
+        self.files.servers.given_up()
     }
 
     /// The symbols of the kernel with this build id, or of the running one if none was recorded.

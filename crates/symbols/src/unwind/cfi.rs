@@ -44,8 +44,9 @@ pub(super) fn rule_at(binary: &Binary, address: u64, arch: Arch, scratch: &mut S
         });
     from_eh_frame.or_else(|| {
         let load = || {
-            let bytes =
-                elf.contents(".debug_frame").or_else(|| binary.debug_file()?.elf.contents(".debug_frame"))?;
+            let bytes = elf
+                .contents(".debug_frame")
+                .or_else(|| binary.local_debug_file()?.elf.contents(".debug_frame"))?;
             Some(FrameTable { bytes, bases: BaseAddresses::default(), header: None, index: OnceLock::new() })
         };
         let table = tables.debug_frame.get_or_init(load).as_ref()?;
