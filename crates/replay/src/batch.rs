@@ -1,0 +1,169 @@
+//! What a replay yields.
+
+use std::sync::Arc;
+
+use dwell_format::{Body, CpuMode, Event, Header, Nanos, Record, Round, Sample, SampleId, Task};
+
+use crate::resolve::{Moment, View};
+use crate::{CommId, Frame, FrameId, Mapping, Space, StackId, Tables, decode};
+
+/// Where a record is kept.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    /// At this index of the round.
+    Round(u32),
+    /// At this offset of the batch's own bytes.
+    Made(u32),
+}
+
+/// A sample, in brief. [`Batch::sample`] has the rest.
+#[derive(Clone, Copy, Debug)]
+pub struct Hit {
+    /// The event's index in the header.
+    pub event: usize,
+    /// Zero if it has none.
+    pub time: Nanos,
+    /// How many events it stands for. For a counter that was read, its growth since the last.
+    pub period: u64,
+    /// The CPU, if it was recorded.
+    pub cpu: Option<u32>,
+    /// The thread.
+    pub task: Task,
+    /// The thread's name at that moment.
+    pub comm: CommId,
+    /// The sampled address.
+    pub ip: u64,
+    /// Where that is.
+    pub frame: FrameId,
+    /// Its call chain, unwound and cut to the greatest depth asked for.
+    pub stack: StackId,
+    /// Whether unwinding is known to have missed callers.
+    pub is_cut: bool,
+    pub(crate) source: Source,
+    pub(crate) view: u32,
+}
+
+/// A record that is not a sample.
+#[derive(Clone, Copy, Debug)]
+pub struct Sideband {
+    /// The index of its event.
+    pub event: usize,
+    /// Its trailer.
+    pub id: SampleId,
+    /// The thread that it is about.
+    pub task: Task,
+    /// That thread's name once the record is applied.
+    pub comm: CommId,
+    pub(crate) index: u32,
+}
+
+/// One thing that happened.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Item {
+    Sample(Hit),
+    /// Only with [`crate::Options::sideband`].
+    Other(Sideband),
+}
+
+/// Some thousands of items in the order of time, with the records behind them.
+pub struct Batch {
+    pub(crate) header: Arc<Header>,
+    pub(crate) round: Round,
+    /// Records that were put together from several.
+    pub(crate) made: Vec<u8>,
+    pub(crate) views: Vec<View>,
+    pub(crate) items: Vec<Item>,
+}
+
+impl Batch {
+    /// The header, with every event that these items have.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// All items.
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    /// The samples alone.
+    pub fn hits(&self) -> impl Iterator<Item = &Hit> {
+        self.items.iter().filter_map(|item| if let Item::Sample(hit) = item { Some(hit) } else { None })
+    }
+
+    /// A sample's record.
+    pub fn record(&self, hit: &Hit) -> Record<'_> {
+        self.record_from(hit.source)
+    }
+
+    /// All of a sample.
+    pub fn sample(&self, hit: &Hit) -> Sample<'_> {
+        let record = self.record(hit);
+        // A counter that a group's leader read is laid out as the leader's sample.
+        let owner = self.owner(record, hit);
+        let sample = decode(owner, record).expect("the record was decoded when its hit was made");
+        Sample { task: hit.task, period: hit.period, ..sample }
+    }
+
+    /// A sideband record, and what it says.
+    pub fn body(&self, sideband: &Sideband) -> (Record<'_>, Body<'_>) {
+        let record = self.round.record(sideband.index as usize);
+        (record, self.header.events.body(record).expect("the record was decoded when its item was made").0)
+    }
+
+    /// Where an item's record stands in the file, if it does.
+    pub fn offset(&self, item: &Item) -> Option<u64> {
+        let (Item::Other(Sideband { index, .. }) | Item::Sample(Hit { source: Source::Round(index), .. })) =
+            *item
+        else {
+            return None;
+        };
+        let (chunk, position) = self.round.source(index as usize);
+        Some(chunk.offset_of(position))
+    }
+
+    /// The address space of a sample's process at its moment.
+    pub fn space(&self, hit: &Hit) -> &Space {
+        &self.views[hit.view as usize].user
+    }
+
+    /// What was mapped at an address at a sample's moment.
+    pub fn mapping_at(&self, hit: &Hit, mode: CpuMode, address: u64) -> Option<&Mapping> {
+        self.views[hit.view as usize].mapping_at(mode, address)
+    }
+
+    /// Where an address of unknown mode, such as a branch target or a data address, was at a
+    /// sample's moment. See [`crate::Replay::frame_at`] for a frame with a number.
+    pub fn locate(&self, tables: &Tables, hit: &Hit, address: u64) -> Frame {
+        let Moment { view, time } = self.moment(hit);
+        view.locate(tables.machine(), self.mode_of(hit, address), address, time)
+    }
+
+    /// The mode in which something is mapped at `address`, or else the sample's own.
+    pub(crate) fn mode_of(&self, hit: &Hit, address: u64) -> CpuMode {
+        let is_mapped = |mode: &CpuMode| self.mapping_at(hit, *mode, address).is_some();
+        [CpuMode::User, CpuMode::Kernel].into_iter().find(is_mapped).unwrap_or(self.record(hit).misc().mode())
+    }
+
+    pub(crate) fn moment(&self, hit: &Hit) -> Moment<'_> {
+        const CLOCK_MONOTONIC: i32 = 1;
+        let attr = &self.header.events[hit.event].attr;
+        let is_monotonic =
+            attr.flags.contains(dwell_format::AttrFlags::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC;
+        Moment { view: &self.views[hit.view as usize], time: is_monotonic.then_some(hit.time) }
+    }
+
+    pub(crate) fn owner(&self, record: Record, hit: &Hit) -> &Event {
+        self.header.events.of(record).unwrap_or(&self.header.events[hit.event])
+    }
+
+    fn record_from(&self, source: Source) -> Record<'_> {
+        match source {
+            Source::Round(index) => self.round.record(index as usize),
+            Source::Made(offset) => {
+                Record::each(&self.made[offset as usize..]).next().expect("a record was made there")
+            }
+        }
+    }
+}

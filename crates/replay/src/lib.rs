@@ -1,0 +1,48 @@
+//! Turns a recording's records into samples in the order of time, each with its thread's name and
+//! an interned stack.
+//!
+//! ```no_run
+//! use dwell_format::Reader;
+//! use dwell_replay::{Options, Replay};
+//!
+//! let mut replay = Replay::new(Reader::open("perf.data".as_ref())?, Options::default())?;
+//! while let Some(batch) = replay.next_batch()? {
+//!     let tables = replay.tables();
+//!     for hit in batch.hits() {
+//!         for function in tables.stack(hit.stack).iter().filter_map(|&frame| tables.function_of(frame)) {
+//!             println!("{}", String::from_utf8_lossy(&tables.name_of(&function)));
+//!         }
+//!     }
+//! }
+//! # Ok::<(), dwell_replay::Error>(())
+//! ```
+//!
+//! Each piece of work is done once. A frame is a place in a binary, so processes share frames and
+//! stacks whatever their addresses. Nothing is named until someone asks.
+
+mod batch;
+mod decode;
+mod dso;
+mod filter;
+mod intern;
+mod machine;
+mod quality;
+mod replay;
+mod resolve;
+mod rounds;
+mod space;
+mod tables;
+mod times;
+mod unwinding;
+
+pub use batch::{Batch, Hit, Item, Sideband};
+pub use decode::{OFF_CPU_EVENT, decode, is_off_cpu};
+pub use dso::{Dso, DsoId, DsoKind, Dsos};
+pub use filter::Filter;
+pub use machine::{CommId, Machine, Thread};
+pub use quality::{Quality, Throttled, Unnamed};
+pub use replay::{Error, Options, Replay};
+pub use space::{Mapping, Space};
+pub use tables::{Frame, FrameId, Function, FunctionId, StackId, Tables};
+pub use times::{TimeError, TimeRanges, Windows};
+pub use unwinding::Unwinding;

@@ -1,0 +1,415 @@
+//! The loop that turns rounds of records into batches.
+//!
+//! A round takes three passes. The first applies the sideband in order and notes which address
+//! spaces each sample saw. The second unwinds the stack copies in parallel. The third interns
+//! frames and stacks in order, so that no number depends on how threads were scheduled.
+
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use dwell_format::attr::kind;
+use dwell_format::{
+    AttrFlags, Body, BranchSampleType, Feature, Form, Header, Kind, Malformed, Reader, Record, Round, Sample,
+    SampleType, Task, Tid, Words,
+};
+use dwell_symbols::Search;
+use dwell_tracepoint::TracingData;
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+use crate::batch::Source;
+use crate::decode::{Deferred, chain_from_branches};
+use crate::resolve::{Resolver, View};
+use crate::rounds::{self, Ending, Message};
+use crate::{
+    Batch, FrameId, Hit, Item, Machine, Quality, Sideband, StackId, Tables, Unwinding, decode, is_off_cpu,
+};
+
+/// How many samples are unwound as one piece of parallel work.
+const UNWIND_PIECE: usize = 64;
+
+/// Why a recording can't be replayed, or not to its end.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Format(#[from] dwell_format::Error),
+    #[error("the tracing data at byte {offset} is damaged: {cause}")]
+    Tracing { offset: u64, cause: dwell_tracepoint::Error },
+}
+
+/// How to replay.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Where binaries are looked for.
+    pub search: Search,
+    /// The most frames taken from a call chain, and again from a stack copy. 0 skips stacks.
+    pub max_stack: usize,
+    /// Whether batches hold the records that are not samples.
+    pub sideband: bool,
+    /// Whether threads stay known after they exit.
+    pub keep_exited: bool,
+    /// Whether deferred user frames join their samples.
+    pub merge_deferred: bool,
+    /// Whether programs' symbols are shown demangled.
+    pub demangle: bool,
+    /// Whether the kernel's are.
+    pub demangle_kernel: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            search: Search::from_env(),
+            max_stack: 127,
+            sideband: false,
+            keep_exited: false,
+            merge_deferred: true,
+            demangle: true,
+            demangle_kernel: false,
+        }
+    }
+}
+
+/// A recording being replayed.
+pub struct Replay {
+    rounds: Option<Receiver<Message>>,
+    /// The fault that ends the replay, once what came before it has been given out.
+    fault: Option<Error>,
+    options: Options,
+    form: Form,
+    ended: Option<SystemTime>,
+    position: u64,
+    /// The header as it was read, and with a name for every event.
+    read_header: Arc<Header>,
+    header: Arc<Header>,
+    tracing: Option<Arc<TracingData>>,
+    tables: Tables,
+    resolver: Resolver,
+    /// One for each thread of the pool.
+    unwindings: Vec<Mutex<Unwinding>>,
+    deferred: Deferred,
+    /// The last value of each counter that samples read.
+    counters: HashMap<(u64, Tid), u64>,
+    quality: Quality,
+}
+
+impl Replay {
+    /// Starts replaying.
+    pub fn new(reader: Reader, options: Options) -> Result<Self, Error> {
+        let header = reader.header().clone();
+        let mut replay = Self {
+            rounds: None,
+            fault: None,
+            form: reader.form().clone(),
+            ended: reader.modified(),
+            position: 0,
+            read_header: Arc::default(),
+            header: Arc::default(),
+            tracing: None,
+            tables: Tables::new(
+                Machine::new(options.search.clone()),
+                options.demangle,
+                options.demangle_kernel,
+            ),
+            resolver: Resolver::new(options.max_stack),
+            unwindings: Vec::new(),
+            deferred: Deferred::default(),
+            counters: HashMap::new(),
+            quality: Quality::default(),
+            options,
+        };
+        replay.adopt(header)?;
+        replay.rounds = Some(rounds::spawn(reader).map_err(dwell_format::Error::from)?);
+        Ok(replay)
+    }
+
+    /// The header so far, in which every event has a name.
+    pub fn header(&self) -> &Arc<Header> {
+        &self.header
+    }
+
+    /// How the recording is laid out.
+    pub fn form(&self) -> &Form {
+        &self.form
+    }
+
+    /// The formats of the recording's tracepoints.
+    pub fn tracing(&self) -> Option<&Arc<TracingData>> {
+        self.tracing.as_ref()
+    }
+
+    /// What the numbers in the batches so far stand for.
+    pub fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
+    /// What has been found amiss so far.
+    pub fn quality(&self) -> &Quality {
+        &self.quality
+    }
+
+    /// About how many bytes of the file have been replayed.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The frame of another address of a sample, such as a branch target.
+    pub fn frame_at(&mut self, batch: &Batch, hit: &Hit, address: u64) -> FrameId {
+        self.resolver.frame(&mut self.tables, batch.moment(hit), batch.mode_of(hit, address), address)
+    }
+
+    /// The next items. A damaged recording gives all that comes before the damage, then the error.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
+        let Some(message) = self.rounds.as_ref().and_then(|rounds| rounds.recv().ok()) else {
+            return self.fault.take().map_or(Ok(None), Err);
+        };
+        let round = match message {
+            Message::Round(round, header) => self.adopt(header).map(|()| round)?,
+            Message::End(Ending { header, skipped, late, fault }) => {
+                self.adopt(header)?;
+                (self.quality.skipped, self.quality.late) = (skipped, late);
+                self.stop(fault);
+                Round::default()
+            }
+        };
+        let items = Vec::with_capacity(round.len());
+        let mut batch = Batch {
+            header: self.header.clone(),
+            round: Round::default(),
+            made: Vec::new(),
+            views: Vec::new(),
+            items,
+        };
+        for (index, record) in round.records().enumerate() {
+            if let Err(fault) = self.apply(record, index as u32, &mut batch) {
+                self.stop(Some(round.locate(index, fault)));
+                break;
+            }
+        }
+        if self.rounds.is_none() {
+            self.deferred.threads().into_iter().for_each(|tid| self.release(tid, None, &mut batch));
+        }
+        if let Some((chunk, position)) = round.len().checked_sub(1).map(|last| round.source(last)) {
+            self.position = self.position.max(chunk.offset_of(position));
+        }
+        batch.round = round;
+        self.resolve(&mut batch);
+        Ok(Some(batch))
+    }
+
+    fn stop(&mut self, fault: Option<dwell_format::Error>) {
+        (self.rounds, self.fault) = (None, fault.map(Error::from));
+    }
+
+    fn adopt(&mut self, read: Arc<Header>) -> Result<(), Error> {
+        if Arc::ptr_eq(&read, &self.read_header) {
+            return Ok(());
+        }
+        self.tables.machine.learn(&read.features, self.ended)?;
+        if let Some(bytes) = read.features.bytes(Feature::TRACING_DATA).filter(|_| self.tracing.is_none()) {
+            let offset = read.features.offset(Feature::TRACING_DATA);
+            self.tracing =
+                Some(Arc::new(TracingData::parse(bytes).map_err(|cause| Error::Tracing { offset, cause })?));
+        }
+        let mut header = Header::clone(&read);
+        for (index, event) in read.events.iter().enumerate().filter(|(_, event)| event.name.is_empty()) {
+            let tracing = self.tracing.as_ref().filter(|_| event.attr.kind == kind::TRACEPOINT);
+            let format = tracing.and_then(|tracing| tracing.format(event.attr.config));
+            let name = format.map(|format| format!("{}:{}", format.system, format.name));
+            header.events.rename(index, name.unwrap_or_else(|| dwell_events::name_of(&event.attr)));
+        }
+        // Summed waits come at the very end, long after their threads have gone.
+        self.options.keep_exited |= header.events.iter().any(is_off_cpu);
+        (self.read_header, self.header) = (read, Arc::new(header));
+        Ok(())
+    }
+
+    #[inline]
+    fn apply(&mut self, record: Record, index: u32, batch: &mut Batch) -> Result<(), Malformed> {
+        if record.kind() != Kind::SAMPLE {
+            return self.apply_sideband(record, index, batch);
+        }
+        let Some(event) = self.header.events.index_of(record) else {
+            self.quality.of_unknown_events += 1;
+            return Ok(());
+        };
+        let sample = decode(&self.header.events[event], record)?;
+        if self.options.merge_deferred
+            && sample.deferred_cookie().is_some()
+            && !is_off_cpu(&self.header.events[event])
+        {
+            self.deferred.hold(sample.task, event, record);
+        } else {
+            self.add_hits(event, &sample, Source::Round(index), batch);
+        }
+        Ok(())
+    }
+
+    fn apply_sideband(&mut self, record: Record, index: u32, batch: &mut Batch) -> Result<(), Malformed> {
+        let (body, id) = self.header.events.body(record)?;
+        match body {
+            Body::DeferredChain { cookie, chain } => self.release(id.task.tid, Some((cookie, chain)), batch),
+            Body::Exit(exit) => self.release(exit.task.tid, None, batch),
+            _ => {}
+        }
+        self.quality.note(record.misc(), &body);
+        let machine = &mut self.tables.machine;
+        machine.apply(record.misc(), &body);
+        if self.options.sideband {
+            let task = match body {
+                Body::Mmap(mmap) => mmap.task,
+                Body::Fork(lineage) | Body::Exit(lineage) => lineage.task,
+                Body::Comm { task, .. } | Body::Namespaces { task, .. } => task,
+                _ => id.task,
+            };
+            let (event, comm) =
+                (self.header.events.index_of(record).unwrap_or(0), machine.ensure_thread(task).comm);
+            batch.items.push(Item::Other(Sideband { event, id, task, comm, index }));
+        }
+        if matches!(body, Body::Exit(_)) && !self.options.keep_exited {
+            // Twice, for no grace at all: as in perf, a later sample is of a nameless thread.
+            machine.forget_exited();
+            machine.forget_exited();
+        }
+        Ok(())
+    }
+
+    /// Adds a thread's samples that were waiting for their user frames.
+    fn release(&mut self, tid: Tid, frames: Option<(u64, Words)>, batch: &mut Batch) {
+        let header = self.header.clone();
+        for record in Record::each(&self.deferred.release(tid, frames, &header.events)) {
+            let Some(event) = header.events.index_of(record) else { continue };
+            let Ok(sample) = decode(&header.events[event], record) else { continue };
+            let source = Source::Made(batch.made.len() as u32);
+            batch.made.extend_from_slice(record.bytes());
+            self.add_hits(event, &sample, source, batch);
+        }
+    }
+
+    #[inline]
+    fn add_hits(&mut self, event: usize, sample: &Sample, source: Source, batch: &mut Batch) {
+        let (events, machine) = (&self.header.events, &mut self.tables.machine);
+        let mut task = sample.task;
+        if !sample.raw.is_empty() && is_off_cpu(&events[event]) {
+            // perf 7.3 swaps the two ids in its direct samples.
+            let swapped = Task::new(task.tid.0, task.pid.0);
+            task = machine.thread(swapped.tid).map(|it| it.task).filter(|&it| it == swapped).unwrap_or(task);
+        }
+        let thread = machine.ensure_thread(task);
+        let (user, kernel) = (machine.space(thread.task.pid), machine.kernel_space());
+        let recent = batch.views.len().saturating_sub(4);
+        let same = batch.views[recent..]
+            .iter()
+            .position(|view| view.versions() == (user.version(), kernel.version()));
+        let view = same.map(|index| recent + index).unwrap_or_else(|| {
+            batch.views.push(View { user: user.clone(), kernel: kernel.clone() });
+            batch.views.len() - 1
+        });
+        self.quality.samples += 1;
+        let hit = Hit {
+            event,
+            time: sample.time,
+            period: sample.period,
+            cpu: sample.cpu,
+            task,
+            comm: thread.comm,
+            ip: sample.ip,
+            frame: FrameId::default(),
+            stack: StackId::EMPTY,
+            is_cut: false,
+            source,
+            view: view as u32,
+        };
+        if sample.reading.words.is_empty() {
+            return batch.items.push(Item::Sample(hit));
+        }
+        // A sample that read counters is a sample of each that grew.
+        let owner = if events[event].attr.flags.contains(AttrFlags::INHERIT) { task.tid } else { Tid(-1) };
+        for counter in sample.reading.counters() {
+            let Some(id) = counter.id else { return batch.items.push(Item::Sample(hit)) };
+            let period =
+                counter.value.wrapping_sub(self.counters.insert((id, owner), counter.value).unwrap_or(0));
+            match events.index_of_id(id) {
+                Some(event) if period != 0 => batch.items.push(Item::Sample(Hit { event, period, ..hit })),
+                Some(_) => {}
+                None => self.quality.of_unknown_events += 1,
+            }
+        }
+    }
+
+    fn resolve(&mut self, batch: &mut Batch) {
+        let unwound = self.unwind(batch);
+        let mut items = std::mem::take(&mut batch.items);
+        for (index, item) in items.iter_mut().enumerate() {
+            let Item::Sample(hit) = item else { continue };
+            let (record, at) = (batch.record(hit), batch.moment(hit));
+            let event = batch.owner(record, hit);
+            let has_stack = event.attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER);
+            if !has_stack && !is_off_cpu(event) {
+                hit.frame = self.resolver.frame(&mut self.tables, at, record.misc().mode(), hit.ip);
+                continue;
+            }
+            let Ok(sample) = decode(event, record) else { continue };
+            hit.frame = self.resolver.frame(&mut self.tables, at, sample.misc.mode(), hit.ip);
+            let by_branches = event.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK);
+            let from_branches = by_branches.then(|| chain_from_branches(&sample)).flatten();
+            let chain = from_branches.as_deref().map_or(sample.callchain, Words);
+            let user;
+            (user, hit.is_cut) =
+                unwound.get(index / UNWIND_PIECE).map_or((&[][..], false), |it| it.get(index % UNWIND_PIECE));
+            self.quality.cut += u64::from(hit.is_cut);
+            hit.stack = self.resolver.stack(&mut self.tables, at, chain, user);
+        }
+        batch.items = items;
+    }
+
+    fn unwind(&mut self, batch: &Batch) -> Vec<Unwound> {
+        let has_copies =
+            self.header.events.iter().any(|event| event.attr.sample_type.contains(SampleType::STACK_USER));
+        if !has_copies || self.options.max_stack == 0 {
+            return Vec::new();
+        }
+        self.unwindings.resize_with(rayon::current_num_threads(), Mutex::default);
+        let (machine, unwindings, depth) = (&self.tables.machine, &self.unwindings, self.options.max_stack);
+        let unwind_piece = |items: &[Item]| {
+            let own = &unwindings[rayon::current_thread_index().unwrap_or(0) % unwindings.len()];
+            let (mut unwinding, mut unwound) =
+                (own.lock().unwrap_or_else(PoisonError::into_inner), Unwound::default());
+            for item in items {
+                let Item::Sample(hit) = item else {
+                    unwound.ends.push((unwound.addresses.len(), false));
+                    continue;
+                };
+                let attr = &batch.owner(batch.record(hit), hit).attr;
+                let end = unwinding.sample(
+                    machine,
+                    batch.space(hit),
+                    attr,
+                    &batch.sample(hit),
+                    depth,
+                    &mut unwound.addresses,
+                );
+                unwound.ends.push((unwound.addresses.len(), end.is_some_and(|end| end.is_cut())));
+            }
+            unwound
+        };
+        batch.items.par_chunks(UNWIND_PIECE).map(unwind_piece).collect()
+    }
+}
+
+/// The user addresses of a run of items.
+#[derive(Default)]
+struct Unwound {
+    addresses: Vec<u64>,
+    /// Where each item's addresses end, and whether they are cut.
+    ends: Vec<(usize, bool)>,
+}
+
+impl Unwound {
+    fn get(&self, index: usize) -> (&[u64], bool) {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before].0);
+        (&self.addresses[start..self.ends[index].0], self.ends[index].1)
+    }
+}

@@ -1,0 +1,190 @@
+//! From addresses to frames, and from call chains to stacks.
+
+use std::hash::BuildHasher;
+
+use dwell_format::{CpuMode, Nanos, Words, context};
+use hashbrown::DefaultHashBuilder;
+
+use crate::{DsoKind, Frame, FrameId, Machine, Mapping, Space, StackId, Tables};
+
+/// The sizes of the two caches. Each entry has one place, so a miss costs no search.
+const ADDRESS_SLOTS: usize = 1 << 16;
+const CHAIN_SLOTS: usize = 1 << 13;
+
+/// The address spaces that a sample was taken in.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct View {
+    pub(crate) user: Space,
+    pub(crate) kernel: Space,
+}
+
+impl View {
+    pub(crate) fn versions(&self) -> (u32, u32) {
+        (self.user.version(), self.kernel.version())
+    }
+
+    pub(crate) fn mapping_at(&self, mode: CpuMode, address: u64) -> Option<&Mapping> {
+        match mode {
+            CpuMode::Kernel => self.kernel.find(address),
+            CpuMode::User => self.user.find(address),
+            _ => None,
+        }
+    }
+
+    /// `time` is the sample's, if it is by the clock that jitdumps use.
+    pub(crate) fn locate(
+        &self,
+        machine: &Machine,
+        mode: CpuMode,
+        address: u64,
+        time: Option<Nanos>,
+    ) -> Frame {
+        let dsos = machine.dsos();
+        let unmapped = Frame { dso: None, offset: address, mode, time: None };
+        let Some(mapping) = self.mapping_at(mode, address) else {
+            // The kernel has code outside its recorded range, such as the start-up code.
+            let is_named = |_: &_| mode == CpuMode::Kernel && dsos.kernel_symbol_at(address).is_some();
+            return Frame { dso: machine.kernel_image().filter(is_named), ..unmapped };
+        };
+        let time = time.map(|time| time.0);
+        match self.user.jitdump().filter(|_| matches!(dsos[mapping.dso].kind, DsoKind::Generated(_))) {
+            Some(dump) if dsos.symbol_at(dump, address, time).is_some() => {
+                Frame { dso: Some(dump), time, ..unmapped }
+            }
+            _ => Frame { dso: Some(mapping.dso), offset: mapping.offset_of(address), ..unmapped },
+        }
+    }
+
+    /// Whether what an address means can change while the mappings don't.
+    fn depends_on_time(&self) -> bool {
+        self.user.jitdump().is_some()
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct AddressKey {
+    address: u64,
+    version: u32,
+    mode: CpuMode,
+}
+
+#[derive(Clone, Default)]
+struct ChainSlot {
+    hash: u64,
+    versions: (u32, u32),
+    chain: Vec<[u8; 8]>,
+    stack: StackId,
+}
+
+/// Where and when a sample was taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment<'a> {
+    pub(crate) view: &'a View,
+    pub(crate) time: Option<Nanos>,
+}
+
+pub(crate) struct Resolver {
+    max_stack: usize,
+    addresses: Vec<Option<(AddressKey, FrameId)>>,
+    chains: Vec<ChainSlot>,
+    /// The first time at which each generated function was met, which stands for all of them.
+    generated: hashbrown::HashMap<crate::FunctionId, Option<u64>>,
+    hasher: DefaultHashBuilder,
+    frames: Vec<FrameId>,
+}
+
+impl Resolver {
+    pub(crate) fn new(max_stack: usize) -> Self {
+        Self {
+            max_stack,
+            addresses: vec![None; ADDRESS_SLOTS],
+            chains: vec![ChainSlot::default(); CHAIN_SLOTS],
+            generated: hashbrown::HashMap::new(),
+            hasher: DefaultHashBuilder::default(),
+            frames: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn frame(&mut self, tables: &mut Tables, at: Moment, mode: CpuMode, address: u64) -> FrameId {
+        let version = if mode == CpuMode::Kernel { at.view.kernel.version() } else { at.view.user.version() };
+        let key = AddressKey { address, version, mode };
+        let mixed = (address ^ u64::from(version) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = (mixed >> (u64::BITS - ADDRESS_SLOTS.ilog2())) as usize;
+        match self.addresses[slot] {
+            Some((known, frame)) if known == key => frame,
+            _ => self.new_frame(tables, at, key, slot),
+        }
+    }
+
+    #[inline(never)]
+    fn new_frame(&mut self, tables: &mut Tables, at: Moment, key: AddressKey, slot: usize) -> FrameId {
+        let mut frame = at.view.locate(&tables.machine, key.mode, key.address, at.time);
+        if let Some(function) = frame.time.and_then(|_| tables.function_at(frame)) {
+            frame.time = *self.generated.entry(function.id).or_insert(frame.time);
+        }
+        let id = tables.intern_frame(frame);
+        if !(at.view.depends_on_time() && frame.offset == key.address) {
+            self.addresses[slot] = Some((key, id));
+        }
+        id
+    }
+
+    /// The stack of a call chain that is followed by `unwound` user addresses.
+    pub(crate) fn stack(
+        &mut self,
+        tables: &mut Tables,
+        at: Moment,
+        chain: Words,
+        unwound: &[u64],
+    ) -> StackId {
+        if !unwound.is_empty() || at.view.depends_on_time() {
+            return self.new_stack(tables, at, chain, unwound);
+        }
+        if chain.is_empty() {
+            return StackId::EMPTY;
+        }
+        let versions = at.view.versions();
+        let hash = self.hasher.hash_one((versions, chain.bytes()));
+        let index = hash as usize % CHAIN_SLOTS;
+        let slot = &self.chains[index];
+        if slot.hash == hash && slot.versions == versions && slot.chain == chain.0 {
+            return slot.stack;
+        }
+        let stack = self.new_stack(tables, at, chain, unwound);
+        let slot = &mut self.chains[index];
+        (slot.hash, slot.versions, slot.stack) = (hash, versions, stack);
+        chain.0.clone_into(&mut slot.chain);
+        stack
+    }
+
+    fn new_stack(&mut self, tables: &mut Tables, at: Moment, chain: Words, unwound: &[u64]) -> StackId {
+        let mut frames = std::mem::take(&mut self.frames);
+        frames.clear();
+        let mut mode = CpuMode::User;
+        for address in chain.iter() {
+            match address {
+                _ if frames.len() == self.max_stack => break,
+                ..context::LOWEST => frames.push(self.frame(tables, at, mode, address)),
+                context::USER if !unwound.is_empty() => break,
+                context::USER | context::USER_DEFERRED => mode = CpuMode::User,
+                context::KERNEL => mode = CpuMode::Kernel,
+                context::HYPERVISOR => mode = CpuMode::Hypervisor,
+                context::GUEST | context::GUEST_USER => mode = CpuMode::GuestUser,
+                context::GUEST_KERNEL => mode = CpuMode::GuestKernel,
+                // No kernel writes such a marker, so none of the chain can be trusted.
+                _ => {
+                    frames.clear();
+                    break;
+                }
+            }
+        }
+        // As in perf, an unwound caller is shown at its call instruction and not after it.
+        for (depth, &address) in unwound.iter().enumerate() {
+            frames.push(self.frame(tables, at, CpuMode::User, address.wrapping_sub((depth > 0).into())));
+        }
+        let stack = tables.intern_stack(&frames);
+        self.frames = frames;
+        stack
+    }
+}

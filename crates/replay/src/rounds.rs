@@ -1,0 +1,49 @@
+//! Reading and ordering records, on a thread of their own.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use dwell_format::{Error, Header, Ordered, Reader, Round, Skipped};
+
+/// How many rounds may wait for the replay.
+const AHEAD: usize = 2;
+
+pub(crate) enum Message {
+    Round(Round, Arc<Header>),
+    End(Ending),
+}
+
+pub(crate) struct Ending {
+    pub(crate) header: Arc<Header>,
+    pub(crate) skipped: Skipped,
+    pub(crate) late: u64,
+    pub(crate) fault: Option<Error>,
+}
+
+/// Starts reading. The thread ends when the receiver is dropped.
+pub(crate) fn spawn(reader: Reader) -> std::io::Result<Receiver<Message>> {
+    let (sender, receiver) = sync_channel(AHEAD);
+    std::thread::Builder::new().name("read".into()).spawn(move || read(reader, &sender))?;
+    Ok(receiver)
+}
+
+fn read(mut reader: Reader, sender: &SyncSender<Message>) -> Option<()> {
+    let mut ordered = Ordered::new(reader.has_rounds());
+    let send_ready = |ordered: &mut Ordered, header: &Arc<Header>| {
+        std::iter::from_fn(|| ordered.pop())
+            .try_for_each(|round| sender.send(Message::Round(round, header.clone())).ok())
+    };
+    let fault = loop {
+        match reader.next_chunk() {
+            Ok(Some(chunk)) => ordered.push(chunk, reader.header()),
+            Ok(None) => break None,
+            Err(fault) => break Some(fault),
+        }
+        send_ready(&mut ordered, reader.header())?;
+    };
+    ordered.finish();
+    send_ready(&mut ordered, reader.header())?;
+    let ending =
+        Ending { header: reader.header().clone(), skipped: reader.skipped(), late: ordered.late(), fault };
+    sender.send(Message::End(ending)).ok()
+}

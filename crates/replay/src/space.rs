@@ -1,0 +1,142 @@
+//! Address spaces.
+
+use std::sync::Arc;
+
+use crate::DsoId;
+
+/// How many mappings a page of a [`Space`] holds before it is split.
+const PAGE: usize = 128;
+
+/// A range of addresses, and what it shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// The first address.
+    pub start: u64,
+    /// The address past the last.
+    pub end: u64,
+    /// The offset that `start` has in the binary. For what is no file, it is `start` itself.
+    pub offset: u64,
+    /// The file offset in the record that made it.
+    pub recorded_offset: u64,
+    /// The binary.
+    pub dso: DsoId,
+    /// `PROT_*` bits.
+    pub protection: u32,
+    /// `MAP_*` bits.
+    pub flags: u32,
+}
+
+impl Mapping {
+    /// The offset that `address` has in the binary.
+    #[inline]
+    pub fn offset_of(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.start).wrapping_add(self.offset)
+    }
+}
+
+/// An address space at one moment. A clone is cheap and never changes.
+///
+/// Mappings are sorted, disjoint, and kept in pages that versions share, so that a change to a
+/// space which samples still refer to copies one page and not all mappings.
+#[derive(Clone, Debug, Default)]
+pub struct Space {
+    pages: Arc<Vec<Arc<Vec<Mapping>>>>,
+    version: u32,
+    jitdump: Option<DsoId>,
+}
+
+impl Space {
+    /// A number that only spaces with these very mappings have. The empty space's is 0.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// The mapping that holds `address`.
+    pub fn find(&self, address: u64) -> Option<&Mapping> {
+        let page = self.pages.get(self.page_of(address))?;
+        page.get(page.partition_point(|mapping| mapping.end <= address)).filter(|it| it.start <= address)
+    }
+
+    /// The mappings, lowest first.
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.pages.iter().flat_map(|page| page.iter())
+    }
+
+    /// The file in which the process describes the code that it generates.
+    pub(crate) fn jitdump(&self) -> Option<DsoId> {
+        self.jitdump
+    }
+
+    pub(crate) fn set_jitdump(&mut self, dump: Option<DsoId>, version: u32) {
+        (self.jitdump, self.version) = (dump, version);
+    }
+
+    /// Adds a mapping over whatever was there.
+    pub(crate) fn insert(&mut self, mapping: Mapping, version: u32) {
+        self.replace(mapping.start, mapping.end, Some(mapping), version);
+    }
+
+    pub(crate) fn remove(&mut self, start: u64, end: u64, version: u32) {
+        self.replace(start, end, None, version);
+    }
+
+    /// The first page that reaches past `address`.
+    fn page_of(&self, address: u64) -> usize {
+        self.pages.partition_point(|page| page.last().is_some_and(|last| last.end <= address))
+    }
+
+    fn replace(&mut self, start: u64, end: u64, new: Option<Mapping>, version: u32) {
+        if start >= end {
+            return;
+        }
+        let first = self.page_of(start).min(self.pages.len().saturating_sub(1));
+        let touched = first..(self.page_of(end) + 1).min(self.pages.len());
+        let old = || self.pages[touched.clone()].iter().flat_map(|page| page.iter().copied());
+        let below =
+            old().take_while(|it| it.start < start).map(|it| Mapping { end: it.end.min(start), ..it });
+        let above = old().filter(|it| it.end > end).map(|it| {
+            let cut = end.saturating_sub(it.start);
+            let recorded_offset = it.recorded_offset.wrapping_add(cut);
+            Mapping { start: it.start + cut, offset: it.offset.wrapping_add(cut), recorded_offset, ..it }
+        });
+        let mappings: Vec<_> = below.chain(new).chain(above).collect();
+        let size = if mappings.len() > PAGE { PAGE / 2 + 1 } else { PAGE };
+        Arc::make_mut(&mut self.pages)
+            .splice(touched, mappings.chunks(size).map(|page| Arc::new(page.to_vec())));
+        self.version = version;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn every_version_shows_what_was_last_mapped_at_each_address(
+            changes in prop::collection::vec((0..3000_u64, prop_oneof![30 => 0..8_u64, 1 => 0..900_u64], 0..9_u32), 0..700),
+        ) {
+            let (mut space, mut truth, mut versions) = (Space::default(), vec![None; 4000], Vec::new());
+            for (step, (start, length, dso)) in changes.into_iter().enumerate() {
+                let (end, offset, version) = (start + length, step as u64 * 1000, step as u32 + 1);
+                let mapping = Mapping { start, end, offset, recorded_offset: 0, dso: DsoId(dso), protection: 0, flags: 0 };
+                if dso == 0 { space.remove(start, end, version) } else { space.insert(mapping, version) }
+                for address in start..end {
+                    truth[address as usize] = (dso != 0).then_some((mapping.dso, offset + address - start));
+                }
+                if step % 100 == 0 {
+                    versions.push((space.clone(), truth.clone()));
+                }
+            }
+            for (space, truth) in versions.into_iter().chain([(space, truth)]) {
+                let found = (0..4000).map(|address| space.find(address).map(|it| (it.dso, it.offset_of(address))));
+                prop_assert_eq!(found.collect::<Vec<_>>(), truth);
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The distinct frames and stacks of a recording, and their names.
+
+use std::borrow::Cow;
+
+use dwell_format::CpuMode;
+use dwell_symbols::{Binding, SourceFrame, demangle};
+use hashbrown::HashMap;
+
+use crate::intern::Slices;
+use crate::{CommId, Dso, DsoId, Machine};
+
+/// A frame's number in [`Tables`], counting from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FrameId(pub u32);
+
+impl std::hash::Hash for FrameId {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u32(self.0);
+    }
+
+    /// Four at a time, which is what the hasher takes in one step.
+    #[inline]
+    fn hash_slice<H: std::hash::Hasher>(frames: &[Self], state: &mut H) {
+        let (fours, rest) = frames.as_chunks::<4>();
+        for four in fours {
+            state.write_u128(four.iter().fold(0, |packed, frame| packed << 32 | u128::from(frame.0)));
+        }
+        rest.iter().for_each(|frame| frame.hash(state));
+    }
+}
+
+/// A stack's number in [`Tables`], counting from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    /// The stack of a sample that has no call chain.
+    pub const EMPTY: Self = Self(0);
+}
+
+/// A place in a binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The binary, if anything was mapped there.
+    pub dso: Option<DsoId>,
+    /// The offset in the file. In the kernel, in generated code and where nothing was mapped, the
+    /// address.
+    pub offset: u64,
+    /// Whose code it is.
+    pub mode: CpuMode,
+    /// For code that a jitdump describes, a time at which this very function had the address.
+    pub(crate) time: Option<u64>,
+}
+
+/// Tells one function from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub struct FunctionId {
+    pub dso: DsoId,
+    pub index: u32,
+}
+
+/// The function that a frame is in.
+#[derive(Clone, Copy, Debug)]
+pub struct Function<'a> {
+    /// The same for all its frames.
+    pub id: FunctionId,
+    /// The symbol, still mangled. See [`Tables::name_of`].
+    pub symbol: &'a [u8],
+    /// Where it begins, in the terms of [`Frame::offset`].
+    pub start: u64,
+    /// Its length in bytes.
+    pub size: u64,
+    /// How far into it the frame is.
+    pub offset: u64,
+    /// How widely its symbol is seen.
+    pub binding: Binding,
+}
+
+/// All that the numbers in a sample stand for. Tables only grow.
+pub struct Tables {
+    pub(crate) machine: Machine,
+    frames: Vec<Frame>,
+    frame_ids: HashMap<Frame, FrameId>,
+    stacks: Slices<FrameId>,
+    demangles_user: bool,
+    demangles_kernel: bool,
+}
+
+impl Tables {
+    pub(crate) fn new(machine: Machine, demangles_user: bool, demangles_kernel: bool) -> Self {
+        let mut stacks = Slices::default();
+        stacks.intern(&[]);
+        Self {
+            machine,
+            frames: Vec::new(),
+            frame_ids: HashMap::new(),
+            stacks,
+            demangles_user,
+            demangles_kernel,
+        }
+    }
+
+    /// The machine, as it is after the latest batch.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// A thread name.
+    pub fn comm(&self, id: CommId) -> &[u8] {
+        self.machine.comm(id)
+    }
+
+    /// A binary.
+    pub fn dso(&self, id: DsoId) -> &Dso {
+        &self.machine.dsos()[id]
+    }
+
+    /// How many frames there are.
+    pub fn frame_count(&self) -> usize {
+        self.frames.len()
+    }
+
+    /// How many stacks there are.
+    pub fn stack_count(&self) -> usize {
+        self.stacks.len()
+    }
+
+    /// A frame.
+    #[inline]
+    pub fn frame(&self, id: FrameId) -> Frame {
+        self.frames[id.0 as usize]
+    }
+
+    /// A stack's frames, leaf first.
+    #[inline]
+    pub fn stack(&self, id: StackId) -> &[FrameId] {
+        self.stacks.get(id.0)
+    }
+
+    /// The function that a frame is in. The first call for a binary loads its symbols.
+    pub fn function_of(&self, id: FrameId) -> Option<Function<'_>> {
+        self.function_at(self.frame(id))
+    }
+
+    /// As [`Self::function_of`], for a frame that need not be in the tables.
+    pub fn function_at(&self, frame: Frame) -> Option<Function<'_>> {
+        let dso = frame.dso?;
+        let (symbol, address) = self.machine.dsos().symbol_at(dso, frame.offset, frame.time)?;
+        let offset = address.wrapping_sub(symbol.start);
+        Some(Function {
+            id: FunctionId { dso, index: symbol.index },
+            symbol: symbol.name,
+            start: frame.offset.wrapping_sub(offset),
+            size: symbol.size,
+            offset,
+            binding: symbol.binding,
+        })
+    }
+
+    /// A function's name, as it is to be shown.
+    pub fn name_of<'a>(&self, function: &Function<'a>) -> Cow<'a, [u8]> {
+        self.shown(function.id.dso, function.symbol)
+    }
+
+    /// A symbol of a binary, such as an inlined function's, as it is to be shown.
+    pub fn shown<'a>(&self, dso: DsoId, symbol: &'a [u8]) -> Cow<'a, [u8]> {
+        let demangles = if self.dso(dso).is_kernel() { self.demangles_kernel } else { self.demangles_user };
+        if demangles { demangle(symbol) } else { Cow::Borrowed(symbol) }
+    }
+
+    /// A frame's source lines, the innermost inlined function first. The first call for a binary
+    /// loads its DWARF.
+    pub fn source_of(&self, id: FrameId) -> Vec<SourceFrame> {
+        self.source_at(self.frame(id))
+    }
+
+    /// As [`Self::source_of`], for a frame that need not be in the tables.
+    pub fn source_at(&self, frame: Frame) -> Vec<SourceFrame> {
+        let code = frame.dso.and_then(|dso| self.machine.dsos().code_at(dso, frame.offset));
+        code.map(|(binary, address)| binary.source_at(address)).unwrap_or_default()
+    }
+
+    pub(crate) fn intern_frame(&mut self, frame: Frame) -> FrameId {
+        *self.frame_ids.entry(frame).or_insert_with(|| {
+            self.frames.push(frame);
+            FrameId(self.frames.len() as u32 - 1)
+        })
+    }
+
+    pub(crate) fn intern_stack(&mut self, frames: &[FrameId]) -> StackId {
+        StackId(self.stacks.intern(frames))
+    }
+}

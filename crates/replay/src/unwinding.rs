@@ -1,0 +1,85 @@
+//! Unwinding a copy of a stack in a process's address space.
+
+use dwell_format::{Attr, Sample, context};
+use dwell_symbols::unwind::{Arch, Code, End, Located, Registers, Unwinder};
+
+use crate::{DsoKind, Dsos, Machine, Space};
+
+/// One thread's unwinder, with the rules that it has learned. It serves one [`Machine`].
+#[derive(Default)]
+pub struct Unwinding {
+    unwinder: Unwinder,
+    frame_pointer_chain: Vec<u64>,
+}
+
+struct SpaceCode<'a> {
+    space: &'a Space,
+    dsos: &'a Dsos,
+}
+
+impl Code for SpaceCode<'_> {
+    fn locate(&self, ip: u64) -> Option<Located<'_>> {
+        let mapping = self.space.find(ip).filter(|mapping| self.dsos[mapping.dso].kind != DsoKind::Memory)?;
+        Some(Located {
+            key: mapping.dso.0,
+            binary: self.dsos.binary(mapping.dso),
+            file_offset: mapping.offset_of(ip),
+        })
+    }
+}
+
+impl Unwinding {
+    /// Appends the ip and then the return addresses of a stack whose copy begins at its sp.
+    pub fn stack(
+        &mut self,
+        machine: &Machine,
+        space: &Space,
+        registers: &Registers,
+        stack: &[u8],
+        max_depth: usize,
+        out: &mut Vec<u64>,
+    ) -> End {
+        self.unwinder.unwind(
+            registers,
+            stack,
+            &SpaceCode { space, dsos: machine.dsos() },
+            &[],
+            max_depth,
+            out,
+        )
+    }
+
+    /// As [`Self::stack`] for the copy in a sample, continuing by the user part of its call chain.
+    /// Returns `None` if it has no copy, or the registers of an unknown architecture.
+    pub fn sample(
+        &mut self,
+        machine: &Machine,
+        space: &Space,
+        attr: &Attr,
+        sample: &Sample,
+        max_depth: usize,
+        out: &mut Vec<u64>,
+    ) -> Option<End> {
+        let (mask, sampled) = (attr.sample_regs_user, sample.user_registers);
+        if sampled.values.is_empty() || sample.user_stack.is_empty() {
+            return None;
+        }
+        let arch = match machine.arch() {
+            Some(name) => Arch::from_perf(name, sampled.abi),
+            None => Arch::from_register_mask(mask, sampled.abi),
+        };
+        let registers = Registers::from_perf(arch?, mask, sampled.values.iter());
+        self.frame_pointer_chain.clear();
+        self.frame_pointer_chain
+            .extend(sample.callchain.iter().skip_while(|&ip| ip != context::USER).skip(1));
+        let code = SpaceCode { space, dsos: machine.dsos() };
+        Some(self.unwinder.unwind(
+            &registers,
+            sample.user_stack,
+            &code,
+            &self.frame_pointer_chain,
+            max_depth,
+            out,
+        ))
+    }
+}
