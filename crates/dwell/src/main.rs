@@ -1,6 +1,7 @@
 //! The `dwell` command.
 
 mod commands;
+mod input;
 mod options;
 
 use std::io::{self, Write};

@@ -1,0 +1,86 @@
+//! A replay from opening to the closing warnings.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use dwell_format::{Reader, SampleType};
+use dwell_replay::{Batch, Filter, Replay};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{Input, warnings};
+
+/// Work that takes less shows no progress bar.
+const QUIET_TIME: Duration = Duration::from_millis(500);
+
+/// A command's replay.
+///
+/// A fault in the recording ends the batches, so that the command shows what came before it.
+/// [`Self::finish`] then reports it.
+pub struct Session {
+    pub replay: Replay,
+    pub filter: Filter,
+    name: String,
+    fault: Option<dwell_replay::Error>,
+    /// The size to show progress against, if any is to be shown.
+    size: Option<u64>,
+    began: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl Session {
+    /// Opens the recording.
+    pub fn open(input: &Input) -> Result<Self> {
+        Self::new(input, input.source.open()?)
+    }
+
+    /// Replays a recording that is already open.
+    pub fn new(input: &Input, reader: Reader) -> Result<Self> {
+        let (name, size) = (input.source.name(), reader.size().filter(|_| io::stderr().is_terminal()));
+        let replay =
+            Replay::new(reader, input.replay.clone()).with_context(|| format!("can't read {name}"))?;
+        let (header, mut filter) = (replay.header(), input.filter.clone());
+        if let Some(times) = &input.times {
+            filter.windows = times.within(header.features.get()?).context("--time")?;
+        }
+        let has_cpus = header.events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
+        ensure!(
+            filter.cpus.is_empty() || has_cpus,
+            "-C needs the CPU of each sample: record with --sample-cpu or -a"
+        );
+        Ok(Self { replay, filter, name, fault: None, size, began: Instant::now(), bar: None })
+    }
+
+    /// For a command that prints as it reads: keeps the progress bar out of its output.
+    pub fn streaming(self) -> Self {
+        Self { size: self.size.filter(|_| !io::stdout().is_terminal()), ..self }
+    }
+
+    /// The next items.
+    pub fn next_batch(&mut self) -> Option<Batch> {
+        let next = if self.fault.is_some() { Ok(None) } else { self.replay.next_batch() };
+        let batch = next.map_err(|fault| self.fault = Some(fault)).ok().flatten();
+        if batch.is_none() {
+            self.bar.take().inspect(|bar| bar.finish_and_clear());
+        } else if let Some(size) = self.size.filter(|_| self.began.elapsed() > QUIET_TIME) {
+            self.bar.get_or_insert_with(|| progress_bar(size)).set_position(self.replay.position());
+        }
+        batch
+    }
+
+    /// Says what makes the output untrustworthy, and fails if the recording was not whole.
+    pub fn finish(self) -> Result<()> {
+        for warning in warnings::about(&self.replay) {
+            let _ = writeln!(io::stderr(), "Warning: {warning}");
+        }
+        let samples = self.replay.quality().samples;
+        self.fault
+            .map_or(Ok(()), Err)
+            .with_context(|| format!("only {samples} samples of {} could be read", self.name))
+    }
+}
+
+fn progress_bar(size: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
+    ProgressBar::new(size).with_style(style.expect("the template is valid"))
+}
