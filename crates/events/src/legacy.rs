@@ -146,7 +146,7 @@ pub fn name_of(attr: &Attr) -> String {
             format!("mem:{:#x}:{}", attr.config1, access.map(|(letter, _)| letter).collect::<String>())
         }
         kind::TRACEPOINT => return "unknown tracepoint".into(),
-        other => return format!("unknown attr type: {}", other as i32),
+        other => return format!("unknown event PMU={} config={:#x}", other as i32, attr.config),
     };
     let included = |choices: &[(char, AttrFlags)]| -> String {
         let any_excluded = choices.iter().any(|&(_, flag)| attr.flags.contains(flag));

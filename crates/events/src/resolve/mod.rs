@@ -18,8 +18,7 @@ pub(crate) fn events(syntax: &EventSyntax<'_>, pmus: &Pmus) -> Result<Vec<Event>
         Head::Pair(first, second) => pair(first, second, syntax, pmus)?,
         Head::Breakpoint { address, length, access } => {
             let attr = breakpoint(address, length, access)?;
-            // perf ends a breakpoint's name at its first slash.
-            let name = syntax.whole.text.split('/').next().unwrap_or_default().into();
+            let name = syntax.whole.text.into();
             (vec![without_pmu_terms(name, "breakpoint", attr, syntax, pmus)?], syntax.modifiers)
         }
     };
@@ -137,17 +136,15 @@ fn owners<'p>(name: &str, pmus: &'p Pmus) -> Result<Vec<Owner<'p>>, Problem> {
         let owner = |pmu: &'p dyn Pmu| pmu.alias(name).map(|alias| alias.map(|alias| (pmu, Some(alias))));
         candidates.into_iter().filter_map(|pmu| owner(pmu).transpose()).collect()
     };
-    let mut found = among(BUILT_IN.to_vec())?;
-    if found.is_empty() {
-        found = among(if legacy::core_alias(name).is_some() { pmus.core()? } else { pmus.all()? })?;
-    }
-    if found.is_empty()
-        && let Some(config) = parse_raw(name)
-    {
+    if let Some(config) = parse_raw(name) {
         let raw = |pmu: &dyn Pmu| Alias::new(name, Encoding::Fixed { kind: pmu.kind(), config }, "");
-        found = pmus.core()?.into_iter().map(|pmu| (pmu, Some(raw(pmu)))).collect();
+        return Ok(pmus.core()?.into_iter().map(|pmu| (pmu, Some(raw(pmu)))).collect());
     }
-    Ok(found)
+    match among(BUILT_IN.to_vec())? {
+        found if !found.is_empty() => Ok(found),
+        _ if legacy::core_alias(name).is_some() => among(pmus.core()?),
+        _ => among(pmus.all()?),
+    }
 }
 
 fn unknown_name(name: &str, may_be_pmu: bool, pmus: &Pmus) -> Result<Problem, Problem> {

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use super::ctype::CType;
 use super::number::{Number, Operator};
-use super::parser::{Parser, Value};
+use super::parser::Parser;
 use super::text::Text;
+use super::value::Value;
 use super::{Compiled, TableKind, ValueTable};
 
-/// Kernels before 4.1 leave enumerators as names. These ones never changed their values.
+/// Some enumerators reach a format as names. These ones have had one value in every kernel.
 pub(super) fn enumerator(name: &str) -> Value {
     Value::Number(Number::int(match name {
-        "NULL" | "false" | "HI_SOFTIRQ" | "HRTIMER_NORESTART" => 0,
-        "true" | "TIMER_SOFTIRQ" | "HRTIMER_RESTART" => 1,
-        "NET_TX_SOFTIRQ" => 2,
-        "NET_RX_SOFTIRQ" => 3,
+        "NULL" | "false" | "HI_SOFTIRQ" | "HRTIMER_NORESTART" | "VMSCAN_THROTTLE_WRITEBACK" => 0,
+        "true" | "TIMER_SOFTIRQ" | "HRTIMER_RESTART" | "VMSCAN_THROTTLE_ISOLATED" => 1,
+        "NET_TX_SOFTIRQ" | "VMSCAN_THROTTLE_NOPROGRESS" => 2,
+        "NET_RX_SOFTIRQ" | "VMSCAN_THROTTLE_CONGESTED" | "VMA_SHARED_BIT" => 3,
         "BLOCK_SOFTIRQ" => 4,
         "BLOCK_IOPOLL_SOFTIRQ" | "IRQ_POLL_SOFTIRQ" => 5,
         "TASKLET_SOFTIRQ" => 6,

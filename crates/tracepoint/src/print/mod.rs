@@ -14,6 +14,7 @@ mod raw;
 mod spec;
 mod table;
 mod text;
+mod value;
 
 pub(crate) use program::{Program, compile};
 pub use table::{TableKind, ValueTable};

@@ -6,64 +6,14 @@ use super::ctype::CType;
 use super::lexer::Token;
 use super::number::{Number, Operator};
 use super::text::Text;
+use super::value::Value;
 use super::{Compiled, ValueTable};
 use crate::field::{Field, Layout, Place};
 
 /// Parentheses and prefix operators within one another. The kernel's deepest has about 30.
 const MAX_NESTING: usize = 96;
 /// Operations in one argument that are not constant, which bounds the depth of its tree.
-const MAX_OPERATIONS: usize = 512;
-
-/// An expression, by the kind of its value.
-#[derive(Clone, Debug)]
-pub(super) enum Value {
-    Number(Number),
-    /// An array in the payload, or a field's address.
-    Array(Place),
-    Text(Text),
-    /// Depends on a variable or an enumerator that only the kernel knows.
-    Unknown(String),
-}
-
-impl Value {
-    pub fn number(self) -> Compiled<Number> {
-        match self {
-            Self::Number(number) => Ok(number),
-            other => Err(other.mismatch("a number")),
-        }
-    }
-
-    pub fn array(self) -> Compiled<Place> {
-        match self {
-            Self::Array(place) => Ok(place),
-            other => Err(other.mismatch("an array")),
-        }
-    }
-
-    pub fn text(self) -> Compiled<Text> {
-        match self {
-            Self::Text(text) => Ok(text),
-            Self::Array(place) => Ok(Text::Chars(place)),
-            Self::Number(null) if null.as_constant() == Some(0) => Ok(Text::Literal(Vec::new())),
-            Self::Number(address) => Ok(Text::Address(address)),
-            other => Err(other.mismatch("a string")),
-        }
-    }
-
-    fn mismatch(&self, wanted: &str) -> String {
-        match self {
-            Self::Unknown(name) => format!("only the kernel knows the value of {name}"),
-            _ => format!("an argument is not {wanted}"),
-        }
-    }
-
-    fn map(self, operation: impl FnOnce(Number) -> Number) -> Compiled<Self> {
-        match self {
-            Self::Unknown(_) => Ok(self),
-            _ => Ok(Self::Number(operation(self.number()?))),
-        }
-    }
-}
+const MAX_OPERATIONS: usize = 1024;
 
 /// The type in a cast or `sizeof`.
 struct TypeName {
@@ -81,11 +31,13 @@ pub(super) struct Parser<'a> {
     pub tables: Vec<Arc<ValueTable>>,
     nesting: usize,
     operations: usize,
+    /// Variables in scope, each with the operations that its value took.
+    locals: Vec<(&'a str, Number, usize)>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(tokens: &'a [Token<'a>], fields: &'a [Field], long_size: u8) -> Self {
-        Self { tokens, fields, long_size, tables: Vec::new(), nesting: 0, operations: 0 }
+        Self { tokens, fields, long_size, tables: Vec::new(), nesting: 0, operations: 0, locals: Vec::new() }
     }
 
     /// A comma and the next of the format string's arguments.
@@ -118,10 +70,15 @@ impl<'a> Parser<'a> {
     /// A field's name.
     pub fn field(&mut self) -> Compiled<&'a Field> {
         let Some(Token::Word(name)) = self.next() else { return Err("expected a field's name".into()) };
-        self.fields
-            .iter()
-            .find(|field| field.name == *name)
-            .ok_or_else(|| format!("there is no field {name}"))
+        // `ent` is the kernel's name for the common fields together.
+        let name = match (*name, self.tokens) {
+            ("ent", [Token::Mark("."), Token::Word(member), rest @ ..]) => {
+                self.tokens = rest;
+                format!("common_{member}")
+            }
+            _ => name.to_string(),
+        };
+        self.fields.iter().find(|field| field.name == name).ok_or_else(|| format!("there is no field {name}"))
     }
 
     fn nested(&mut self, parse: fn(&mut Self) -> Compiled<Value>) -> Compiled<Value> {
@@ -131,17 +88,20 @@ impl<'a> Parser<'a> {
         self.nesting += 1;
         let value = parse(self);
         self.nesting -= 1;
-        value
+        self.counted(value?)
     }
 
-    fn counted(&mut self, value: Value) -> Compiled<Value> {
-        if matches!(&value, Value::Number(number) if number.as_constant().is_none()) {
-            self.operations += 1;
-        }
+    fn spend(&mut self, operations: usize) -> Compiled<()> {
+        self.operations += operations;
         if self.operations > MAX_OPERATIONS {
             return Err(format!("an argument has more than {MAX_OPERATIONS} operations"));
         }
-        Ok(value)
+        Ok(())
+    }
+
+    fn counted(&mut self, value: Value) -> Compiled<Value> {
+        let grows = matches!(&value, Value::Number(number) if number.as_constant().is_none());
+        self.spend(grows.into()).map(|()| value)
     }
 
     pub fn expression(&mut self) -> Compiled<Value> {
@@ -213,8 +173,7 @@ impl<'a> Parser<'a> {
     /// operand follows it.
     fn type_name(&mut self, needs_operand: bool) -> Option<TypeName> {
         let [Token::Mark("("), inside @ ..] = self.tokens else { return None };
-        let word = |token: &Token<'a>| if let Token::Word(word) = token { Some(*word) } else { None };
-        let words: Vec<&str> = inside.iter().map_while(word).collect();
+        let words = words(inside);
         let stars = inside[words.len()..].iter().take_while(|token| **token == Token::Mark("*")).count();
         let [Token::Mark(")"), after @ ..] = &inside[words.len() + stars..] else { return None };
         let named = CType::named(&words.join(" "), self.long_size);
@@ -261,14 +220,46 @@ impl<'a> Parser<'a> {
             Token::String(text) => Ok(Value::Text(Text::Literal(text.clone()))),
             Token::Word("sizeof") => self.size_of(),
             Token::Word(name) if self.eat("(") => self.call(name),
-            Token::Word(name) => Ok(super::builtins::enumerator(name)),
-            Token::Mark("(") if self.at("{") => Err("it holds statements".into()),
+            Token::Word(name) => self.variable(name),
+            Token::Mark("(") if self.eat("{") => self.block(),
             Token::Mark("(") => {
                 let value = self.expression()?;
                 self.expect(")").map(|()| value)
             }
             Token::Mark(mark) => Err(format!("unexpected `{mark}`")),
         }
+    }
+
+    fn variable(&mut self, name: &str) -> Compiled<Value> {
+        let Some((_, value, operations)) = self.locals.iter().rfind(|(local, ..)| *local == name) else {
+            return Ok(super::builtins::enumerator(name));
+        };
+        // Each use copies the value's tree.
+        let value = Value::Number(value.clone());
+        self.spend(*operations).map(|()| value)
+    }
+
+    /// `({ int a = ...; int b = ...; value; })`, as `min` and `max` expand, after its brace.
+    fn block(&mut self) -> Compiled<Value> {
+        let scope = self.locals.len();
+        while let [type_name @ .., name] = words(self.tokens).as_slice()
+            && !type_name.is_empty()
+        {
+            let (Some(ctype), [Token::Mark("="), rest @ ..]) =
+                (CType::named(&type_name.join(" "), self.long_size), &self.tokens[type_name.len() + 1..])
+            else {
+                return Err("it holds statements".into());
+            };
+            self.tokens = rest;
+            let before = self.operations;
+            let value = self.expression()?.number()?.cast(ctype);
+            self.spend(1)?;
+            self.locals.push((name, value, self.operations - before));
+            self.expect(";")?;
+        }
+        let value = self.expression()?;
+        self.locals.truncate(scope);
+        [";", "}", ")"].into_iter().try_for_each(|mark| self.expect(mark)).map(|()| value)
     }
 
     fn size_of(&mut self) -> Compiled<Value> {
@@ -281,6 +272,11 @@ impl<'a> Parser<'a> {
         };
         Ok(Value::Number(Number::constant(size as u64, CType::unsigned(self.long_size))))
     }
+}
+
+/// The words that the tokens start with.
+fn words<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
+    tokens.iter().map_while(|token| if let Token::Word(word) = token { Some(*word) } else { None }).collect()
 }
 
 fn cast(operand: Value, to: &TypeName) -> Compiled<Value> {

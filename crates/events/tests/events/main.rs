@@ -1,0 +1,8 @@
+//! The event syntax, on made-up machines and against the reference perf.
+
+mod against_perf;
+mod errors;
+mod machines;
+mod parsing;
+mod properties;
+mod vendor;
