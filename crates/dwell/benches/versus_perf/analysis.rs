@@ -1,0 +1,20 @@
+//! Reading a million samples with deep call chains.
+
+use anyhow::{Result, ensure};
+
+use crate::bench::{Bench, COST_HEADING};
+
+pub fn run(bench: &Bench) -> Result<()> {
+    bench.build("chains", "-fno-omit-frame-pointer -fno-optimize-sibling-calls")?;
+    // Two threads for ten seconds of CPU time each, sampled every 20 µs.
+    bench.run("perf record -q -e cpu-clock:u -c 20000 -g -m 64M ./chains 10 10000")?;
+    let samples = bench.run("dwell script -F tid | wc -l")?;
+    println!("{COST_HEADING}");
+    for arguments in ["report --stdio --no-children -g none", "report --stdio --children -g none", "script"] {
+        // perf ends a report with a random tip.
+        let digest = |tool| bench.run(&format!("{tool} {arguments} | grep -v -e '^#' -e '^$' | cksum"));
+        ensure!(digest("perf")? == digest("dwell")?, "the outputs of `{arguments}` differ");
+        bench.compare(&format!("{} samples, 25 deep", samples.trim()), arguments)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,27 @@
+//! Measures dwell beside perf, in turn on the same inputs, and prints the ratios.
+//!
+//! ```text
+//! REFERENCE_PERF=/path/to/perf cargo bench -p dwell [PART...]
+//! ```
+
+mod analysis;
+mod bench;
+mod off_cpu;
+
+use anyhow::Result;
+use bench::Bench;
+
+type Part = fn(&Bench) -> Result<()>;
+
+const PARTS: &[(&str, Part)] = &[("analysis", analysis::run), ("off-cpu", off_cpu::run)];
+
+fn main() -> Result<()> {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, part) in
+        PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
+        println!("\n## {name}\n");
+        part(&Bench::new()?)?;
+    }
+    Ok(())
+}
