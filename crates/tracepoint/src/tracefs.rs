@@ -136,7 +136,11 @@ impl Tracefs {
 
     pub(crate) fn read(&self, relative: &str) -> Result<Vec<u8>, Error> {
         let path = self.root.join(relative);
-        fs::read(&path).map_err(|cause| io_error(&path, cause))
+        // The header files answer only their first read, so that one must have room for all.
+        let mut bytes = Vec::with_capacity(8192);
+        let read =
+            fs::File::open(&path).and_then(|mut file| std::io::Read::read_to_end(&mut file, &mut bytes));
+        read.map(|_| bytes).map_err(|cause| io_error(&path, cause))
     }
 
     fn event_file(&self, system: &str, name: &str, file: &str) -> Result<String, Error> {
