@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -33,7 +33,7 @@ impl Destination {
     pub fn path(path: &Path) -> io::Result<Self> {
         match fs::metadata(path) {
             Ok(about) if !about.is_file() || about.len() == 0 => {
-                let file = File::options().write(true).open(path)?;
+                let file = File::options().read(about.is_file()).write(true).open(path)?;
                 if about.is_file() {
                     file.set_permissions(Permissions::from_mode(0o600))?;
                 }
@@ -46,10 +46,8 @@ impl Destination {
             return Err(io::ErrorKind::NotFound.into());
         }
         let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-        let create = |name: &Path| {
-            std::os::unix::fs::OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o600)
-                .open(name)
-        };
+        let create =
+            |name: &Path| (File::options().read(true).write(true).create_new(true)).mode(0o600).open(name);
         let (file, name) =
             tempfile::Builder::new().prefix(".dwell-").make_in(directory, create)?.into_parts();
         Ok(Self { file, is_stream: false, staged: Some((name, path.to_owned())) })
@@ -60,7 +58,8 @@ impl Destination {
         self.is_stream
     }
 
-    /// Takes the name, and keeps an earlier file under the same name plus `.old`.
+    /// Takes the name, and keeps an earlier file under the same name plus `.old`. A regular file can
+    /// be read back through what is returned.
     pub fn commit(self) -> io::Result<File> {
         if let Some((name, path)) = self.staged {
             let mut old = path.clone().into_os_string();

@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod binaries;
 mod destination;
 mod error;
 pub mod host;
@@ -35,6 +36,7 @@ mod synthesize;
 mod tally;
 mod target;
 
+pub use binaries::{Listed, build_ids, cache_binaries};
 pub use destination::Destination;
 pub use error::RecordError;
 pub use open::OpenError;

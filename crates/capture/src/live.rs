@@ -1,26 +1,142 @@
-//! Understanding records while they are recorded.
+//! Understanding records while they are recorded: following the machine, and unwinding stacks.
 
-use dwell_format::Events;
+use std::time::{Duration, Instant};
+
+use dwell_format::record::MAX_SIZE;
+use dwell_format::{Event, Events, Kind, Put, Record, Sample, Words, context};
+use dwell_replay::{Machine, Unwinding};
+use dwell_symbols::Search;
 
 use crate::order::Backlog;
 use crate::rings::Rings;
 
-/// Passes the rings' records on in time order.
+/// The most user frames in an unwound chain, unless the event sets its own limit.
+const MAX_FRAMES: usize = 1024;
+/// A thread that has exited is remembered for at least this long, for the samples that lag.
+const MEMORY: Duration = Duration::from_secs(2);
+
+/// Passes the rings' records on in time order, with stack copies turned into chains.
 pub(crate) struct Live {
+    backlog: Backlog,
+    reader: Interpreter,
+    forgot_at: Instant,
+}
+
+struct Interpreter {
     /// The events as the kernel writes them.
     opened: Events,
-    backlog: Backlog,
+    /// For each of them that is unwound, the event as it is stored.
+    unwound: Vec<Option<Event>>,
+    machine: Machine,
+    unwinding: Unwinding,
+    frames: Vec<u64>,
+    chain: Vec<u8>,
+    stacks: u64,
+    cut_stacks: u64,
 }
 
 impl Live {
-    pub fn new(opened: Events) -> Self {
-        Self { opened, backlog: Backlog::default() }
+    /// `unwound` says which of the `opened` events are rewritten as the `stored` ones.
+    pub fn new(opened: Events, stored: &[Event], unwound: &[bool]) -> Self {
+        let reader = Interpreter {
+            opened,
+            unwound: stored
+                .iter()
+                .zip(unwound)
+                .map(|(event, unwound)| unwound.then(|| event.clone()))
+                .collect(),
+            // The files are on this machine, and asking a server would let the rings overflow.
+            machine: Machine::new(Search::default()),
+            unwinding: Unwinding::default(),
+            frames: Vec::new(),
+            chain: Vec::new(),
+            stacks: 0,
+            cut_stacks: 0,
+        };
+        Self { backlog: Backlog::default(), reader, forgot_at: Instant::now() }
+    }
+
+    pub fn machine(&mut self) -> &mut Machine {
+        &mut self.reader.machine
+    }
+
+    /// Applies records that did not come through a ring.
+    pub fn learn(&mut self, records: &[u8]) {
+        Record::each(records).for_each(|record| self.reader.apply(record));
     }
 
     /// Appends every record that was in a ring when this was called.
     pub fn drain(&mut self, rings: &mut Rings, out: &mut Vec<u8>) {
-        let horizon = self.backlog.take(&self.opened, |bytes| rings.drain(bytes));
-        self.backlog.take(&self.opened, |bytes| rings.drain(bytes));
-        self.backlog.release(horizon, |record| out.extend_from_slice(record.bytes()));
+        if self.forgot_at.elapsed() > MEMORY {
+            self.reader.machine.forget_exited();
+            self.forgot_at = Instant::now();
+        }
+        let horizon = self.backlog.take(&self.reader.opened, |bytes| rings.drain(bytes));
+        self.backlog.take(&self.reader.opened, |bytes| rings.drain(bytes));
+        self.backlog.release(horizon, |record| self.reader.pass(record, out));
+    }
+
+    /// A stored chain cannot say that it was cut, so this is said now. A few always are, in an exec
+    /// or in code without unwind rules.
+    pub fn warning(&self) -> Option<String> {
+        let Interpreter { stacks, cut_stacks, .. } = self.reader;
+        (cut_stacks > 10 && cut_stacks * 100 > stacks).then(|| {
+            format!(
+                "{cut_stacks} of {stacks} stacks lack their outer callers: copy more (--call-graph unwind,65528), \
+                 or build with frame pointers"
+            )
+        })
+    }
+}
+
+impl Interpreter {
+    fn apply(&mut self, record: Record) {
+        if let Ok((body, _)) = self.opened.body(record) {
+            self.machine.apply(record.misc(), &body);
+        }
+    }
+
+    fn pass(&mut self, record: Record, out: &mut Vec<u8>) {
+        if record.kind() != Kind::SAMPLE {
+            self.apply(record);
+        } else if self.unwind(record, out).is_some() {
+            return;
+        }
+        out.extend_from_slice(record.bytes());
+    }
+
+    /// Appends the sample with a plain chain, if its event is one that is unwound.
+    fn unwind(&mut self, record: Record, out: &mut Vec<u8>) -> Option<()> {
+        let index = self.opened.index_of(record)?;
+        let (opened, stored) = (&self.opened[index], self.unwound[index].as_ref()?);
+        let sample = opened.sample(record).ok()?;
+        let room = (MAX_SIZE - (record.size() - sample.user_stack.len()).min(MAX_SIZE)) / 8;
+        let depth = match opened.attr.sample_max_stack {
+            0 => MAX_FRAMES,
+            frames => frames.into(),
+        };
+        self.frames.clear();
+        let space = self.machine.space(sample.task.pid);
+        let end = self.unwinding.sample(
+            &self.machine,
+            space,
+            &opened.attr,
+            &sample,
+            depth.min(room),
+            &mut self.frames,
+        );
+        // A kernel thread has no user stack, and the kernel's own chain is whole.
+        let Some(end) = end else {
+            stored.write_sample(&sample, out);
+            return Some(());
+        };
+        self.stacks += 1;
+        self.cut_stacks += u64::from(end.is_cut());
+        self.chain.clear();
+        let kernel = sample.callchain.iter().take_while(|&address| address != context::USER);
+        let user = [context::USER].into_iter().chain(self.frames.iter().copied());
+        kernel.chain(user).for_each(|address| self.chain.put_u64(address));
+        stored.write_sample(&Sample { callchain: Words(self.chain.as_chunks().0), ..sample }, out);
+        Some(())
     }
 }

@@ -59,13 +59,6 @@ impl Plan {
         for selection in selections {
             plan.add_group(selection, target, settings)?;
         }
-        if let Some(index) = plan.unwound.iter().position(|&unwound| unwound) {
-            let event = plan.requests[index].name.clone();
-            return Err(RecordError::Event {
-                event,
-                reason: "unwinding while recording is not built".into(),
-            });
-        }
         plan.limit_frequencies(settings, warnings)?;
         plan.choose_tracker(target, settings);
         plan.harmonize(has_sources);

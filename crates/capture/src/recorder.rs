@@ -68,7 +68,7 @@ impl Recorder {
         }
         plan.describe(&mut header.features)?;
         let live = (!sources.is_empty() || plan.unwound.contains(&true))
-            .then(|| Live::new(opened.into_iter().collect()));
+            .then(|| Live::new(opened.into_iter().collect(), &header.events, &plan.unwound));
         let tally = Tally::default();
         Ok(Self {
             plan,
@@ -105,11 +105,15 @@ impl Recorder {
         if !self.target.waits_for_exec() {
             self.control(self.plan.tracker, Counter::enable)?;
         }
+        let from = out.len();
         let events = &self.header.events;
         let sees_kernel = !self.sources.is_empty()
             || events.iter().any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL));
         let tracked = events[self.plan.tracker].attr.flags;
         self.warnings.extend(synthesize::present_state(&events[0], &self.target, tracked, sees_kernel, out));
+        if let Some(live) = &mut self.live {
+            live.learn(&out[from..]);
+        }
         Record::write(Kind::FINISHED_INIT, Misc::NONE, out, |_| {});
         match (self.settings.start_disabled, self.target.waits_for_exec()) {
             (true, _) => Ok(()),
@@ -145,7 +149,7 @@ impl Recorder {
             let sources = if self.sources_started { &mut self.sources[..] } else { &mut [] };
             sources.iter_mut().try_for_each(|source| source.collect())?;
             live.drain(&mut self.rings, out);
-            sources.iter_mut().try_for_each(|source| source.drain(out))?;
+            sources.iter_mut().try_for_each(|source| source.drain(live.machine(), out))?;
         } else {
             self.rings.drain(out);
         }
@@ -166,10 +170,11 @@ impl Recorder {
         self.control_leaders(Counter::disable)?;
         self.drain(out)?;
         self.account_for_losses(out)?;
-        if self.live.is_some() {
+        if let Some(live) = &mut self.live {
             let from = out.len();
-            self.sources.iter_mut().try_for_each(|source| source.finish(out))?;
+            self.sources.iter_mut().try_for_each(|source| source.finish(live.machine(), out))?;
             self.tally.count(&self.header.events, &out[from..]);
+            self.warnings.extend(live.warning());
         }
         self.warnings.extend(self.tally.warnings(self.rings.capacity()));
         self.warnings.extend(self.sources.iter().flat_map(|source| source.warnings()));

@@ -3,6 +3,7 @@
 use std::os::fd::BorrowedFd;
 
 use dwell_format::Event;
+use dwell_replay::Machine;
 
 use crate::Target;
 
@@ -41,13 +42,13 @@ pub trait Source {
     }
 
     /// Appends whole records. `machine` has seen this round's threads and mappings.
-    fn drain(&mut self, out: &mut Vec<u8>) -> Result<(), SourceError>;
+    fn drain(&mut self, machine: &mut Machine, out: &mut Vec<u8>) -> Result<(), SourceError>;
 
     /// Stops watching, while the events are still enabled. One more round follows.
     fn stop(&mut self) -> Result<(), SourceError>;
 
     /// Appends the records that come last in the recording.
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), SourceError>;
+    fn finish(&mut self, machine: &mut Machine, out: &mut Vec<u8>) -> Result<(), SourceError>;
 
     /// What makes its records incomplete, each with its remedy.
     fn warnings(&self) -> Vec<String>;

@@ -35,10 +35,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut recorder = Recorder::open(&selections, target, settings(&options), sources)?;
     warn(&options, recorder.take_warnings());
     let features = recorder.features_mut();
-    let cpus = dwell_sys::cpus::online()?;
-    let available = cpus.last().map_or(0, |last| last + 1);
-    features.set(&dwell_format::features::CpuCounts { available, online: cpus.len() as u32 });
-    features.set_text(dwell_format::Feature::ARCH, std::env::consts::ARCH);
+    dwell_capture::host::describe(features);
     features.set(&CommandLine(std::env::args_os().map(OsString::into_vec).collect()));
 
     let header = recorder.header().clone();

@@ -1,11 +1,14 @@
 //! The file or stream that `record` writes.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use dwell_capture::{Background, Destination, Sink, Summary};
+use anyhow::{Context, Result, ensure};
+use dwell_capture::{Background, Destination, Listed, Sink, Summary};
+use dwell_format::features::{BuildId, BuildIds};
 use dwell_format::{Header, WriteOptions, Writer};
+use dwell_symbols::{Cache, Search};
 
 use super::{Options, tell, warn};
 
@@ -22,6 +25,8 @@ pub struct Recording {
     path: PathBuf,
     is_stream: bool,
     writing: Writing,
+    /// The file again, if it is one that can be read back.
+    readable: Option<File>,
 }
 
 enum Writing {
@@ -36,7 +41,12 @@ impl Output {
         let path = options.output.clone().unwrap_or_else(default);
         let destination =
             if path == Path::new(STDOUT) { Destination::stdout() } else { Destination::path(&path) };
-        Ok(Self { destination: destination.with_context(|| failure(&path))?, path })
+        let destination = destination.with_context(|| failure(&path))?;
+        ensure!(
+            !(options.all_build_ids && destination.is_stream()),
+            "--buildid-all needs a file, not a pipe"
+        );
+        Ok(Self { destination, path })
     }
 
     pub fn is_stdout(&self) -> bool {
@@ -47,8 +57,9 @@ impl Output {
         let Self { path, destination } = self;
         let is_stream = destination.is_stream();
         let how = WriteOptions { compression: options.compression, ..WriteOptions::default() };
+        let file = destination.commit().with_context(|| failure(&path))?;
+        let readable = (!is_stream && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
         let begin = || {
-            let file = destination.commit()?;
             let writer =
                 if is_stream { Writer::pipe(file, header, how) } else { Writer::file(file, header, how) }?;
             match options.queue_depth {
@@ -56,7 +67,7 @@ impl Output {
                 None => Ok(Writing::Direct(Box::new(writer))),
             }
         };
-        Ok(Recording { writing: begin().with_context(|| failure(&path))?, path, is_stream })
+        Ok(Recording { writing: begin().with_context(|| failure(&path))?, path, is_stream, readable })
     }
 }
 
@@ -72,14 +83,26 @@ impl Sink for Recording {
 impl Recording {
     /// Completes the file, and prints the lines that scripts know from perf.
     pub fn finish(self, summary: Summary, options: &Options) -> Result<()> {
-        let Summary { header, tally, warnings } = summary;
+        let Summary { mut header, tally, mut warnings } = summary;
         tell(options, format_args!("[ perf record: Woken up {} times to write data ]", tally.rounds));
         let writer = match self.writing {
             Writing::Direct(writer) => Ok(*writer),
             Writing::Queued(queue) => queue.finish(),
         };
-        let written =
-            writer.and_then(|writer| writer.finish(&header)).with_context(|| failure(&self.path))?;
+        let writer = writer.with_context(|| failure(&self.path))?;
+        let mut binaries = Vec::new();
+        if let Some(file) = self.readable.filter(|_| !options.no_build_ids) {
+            let listed = if options.all_build_ids { Listed::Mapped } else { Listed::Sampled };
+            match dwell_capture::build_ids(file, listed) {
+                Ok(found) => binaries = found,
+                Err(error) => warnings.push(format!("the header lists no build ids: {error}")),
+            }
+        }
+        if !binaries.is_empty() {
+            header.features.set(&BuildIds(binaries.clone()));
+        }
+        let written = writer.finish(&header).with_context(|| failure(&self.path))?;
+        warnings.extend((!options.no_cache).then(|| cache(&binaries)).flatten());
         warn(options, warnings);
 
         let megabytes = |bytes: u64| bytes as f64 / f64::from(1 << 20);
@@ -95,6 +118,15 @@ impl Recording {
         tell(options, format_args!("[ perf record: Captured and wrote {line} ]"));
         Ok(())
     }
+}
+
+/// Copies `binaries` into the user's cache, and returns a warning if some are left out.
+fn cache(binaries: &[BuildId]) -> Option<String> {
+    let errors = dwell_capture::cache_binaries(binaries, &Cache::new(Search::from_env().buildid_dir?));
+    let (count, first) = (errors.len(), errors.first()?);
+    Some(format!(
+        "{count} of the binaries were not cached, and lose their names if replaced (-N skips this): {first}"
+    ))
 }
 
 fn failure(path: &Path) -> String {
