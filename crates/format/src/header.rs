@@ -156,7 +156,8 @@ fn parse_sized_attr(cursor: &mut Cursor) -> Result<Attr, Malformed> {
 }
 
 /// The events with their names.
-pub(crate) struct Descriptions(Vec<Event>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Descriptions(pub Vec<Event>);
 
 impl Section for Descriptions {
     const FEATURE: Feature = Feature::EVENT_DESC;

@@ -20,6 +20,7 @@ pub use recording::{
     DirectoryVersion, Group, Groups, SampleTimes, TraceIndex,
 };
 
+pub use crate::header::Descriptions;
 use crate::record::named_numbers;
 use crate::{Cursor, Error, Malformed, Put};
 

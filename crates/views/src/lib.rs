@@ -1,0 +1,6 @@
+//! Shows recordings and their analyses. Text that programs parse has perf's layout.
+
+pub mod attr_text;
+pub mod header;
+pub mod plain;
+pub mod record_text;
