@@ -2,7 +2,7 @@
 
 use dwell_format::attr::kind;
 use dwell_format::features::PmuMappings;
-use dwell_format::{Attr, AttrFlags, Feature, Features, SampleType};
+use dwell_format::{Attr, AttrFlags, Event, Feature, Features, SampleType};
 use dwell_tracepoint::{Format, TracingData};
 
 use crate::plain::{Hex, Plain, joined};
@@ -37,6 +37,15 @@ impl Names {
     /// The format of an event that is a tracepoint.
     pub fn format(&self, attr: &Attr) -> Option<&Format> {
         self.tracing.as_ref().filter(|_| attr.kind == kind::TRACEPOINT)?.format(attr.config)
+    }
+
+    /// An event's name, which is made from its attr if the recording gives it none.
+    pub fn of(&self, event: &Event) -> String {
+        match self.format(&event.attr) {
+            _ if !event.name.is_empty() => event.name.clone(),
+            Some(format) => format!("{}:{}", format.system, format.name),
+            None => dwell_events::name_of(&event.attr),
+        }
     }
 
     /// The fields that are set, with `equals` between each one's name and value.

@@ -1,6 +1,7 @@
 //! Shows recordings and their analyses. Text that programs parse has perf's layout.
 
 pub mod attr_text;
+pub mod event_list;
 pub mod header;
 pub mod plain;
 pub mod record_text;

@@ -1,5 +1,6 @@
 //! The commands, one module each.
 
+mod evlist;
 mod record;
 
 use std::ffi::OsString;
@@ -14,6 +15,7 @@ type Run = fn(Vec<OsString>) -> Result<ExitCode>;
 
 /// Each command's name, summary and entry point.
 const COMMANDS: &[(&str, &str, Run)] = &[
+    ("evlist", "List the events of a recording", evlist::run),
     ("help", "Show the commands, or one command's flags", help),
     ("record", "Sample a command, processes or CPUs into perf.data", record::run),
     ("version", "Show dwell's version", version),

@@ -185,10 +185,11 @@ impl Reader {
         self.has_rounds
     }
 
-    /// Takes the fault, if any, that opening found beyond the records. If it is not taken here,
-    /// [`Self::next_chunk`] returns it at the end.
-    pub fn take_fault(&mut self) -> Option<Error> {
-        self.fault.take()
+    /// For a caller that wanted only the header: fails if opening found the file not to be whole.
+    /// A stream is read to its end, so that its writer does not die of a closed pipe.
+    pub fn close(&mut self) -> Result<(), Error> {
+        while self.size.is_none() && self.next_chunk()?.is_some() {}
+        self.fault.take().map_or(Ok(()), Err)
     }
 
     /// What has not been understood so far.

@@ -65,8 +65,9 @@ pub(crate) fn write_feature(
         }
         Feature::EVENT_DESC => write_events(out, header)?,
         Feature::GROUP_DESC => {
+            let names = Names::new(features);
             for group in features.get::<Groups>()?.unwrap_or_default().0 {
-                put!(out, "# group: {}\n", group_text(&group, header));
+                put!(out, "# group: {}\n", group_text(&group, header, &names));
             }
         }
         Feature::BRANCH_STACK => put!(out, "# contains samples with branch stack\n"),
@@ -110,10 +111,10 @@ pub(crate) fn write_feature(
 }
 
 /// A group as it would be written on a command line.
-pub(crate) fn group_text(group: &Group, header: &Header) -> String {
+pub(crate) fn group_text(group: &Group, header: &Header, names: &Names) -> String {
     let members = header.events.iter().skip(group.leader as usize).take(group.members as usize);
     let name = if group.name == Group::ANONYMOUS { "" } else { &group.name };
-    format!("{}{{{}}}", Plain(name), joined(members.map(|event| Plain(&event.name)), ","))
+    format!("{}{{{}}}", Plain(name), joined(members.map(|event| Plain(names.of(event))), ","))
 }
 
 fn write_events(out: &mut Vec<u8>, header: &Header) -> Result<(), Error> {
