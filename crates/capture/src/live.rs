@@ -3,12 +3,14 @@
 use std::time::{Duration, Instant};
 
 use dwell_format::record::MAX_SIZE;
-use dwell_format::{Event, Events, Kind, Put, Record, Sample, Words, context};
+use dwell_format::{Event, Events, Kind, Nanos, Put, Record, Sample, Words, context};
 use dwell_replay::{Machine, Unwinding};
 use dwell_symbols::Search;
+use dwell_sys::Clock;
 
 use crate::order::Backlog;
 use crate::rings::Rings;
+use crate::{Source, SourceError};
 
 /// The most user frames in an unwound chain, unless the event sets its own limit.
 const MAX_FRAMES: usize = 1024;
@@ -56,8 +58,8 @@ impl Live {
         Self { backlog: Backlog::default(), reader, forgot_at: Instant::now() }
     }
 
-    pub fn machine(&mut self) -> &mut Machine {
-        &mut self.reader.machine
+    pub fn machine(&self) -> &Machine {
+        &self.reader.machine
     }
 
     /// Applies records that did not come through a ring.
@@ -65,15 +67,33 @@ impl Live {
         Record::each(records).for_each(|record| self.reader.apply(record));
     }
 
-    /// Appends every record that was in a ring when this was called.
-    pub fn drain(&mut self, rings: &mut Rings, out: &mut Vec<u8>) {
+    /// Appends every record that was in a ring or a source when this was called.
+    pub fn drain(
+        &mut self,
+        rings: &mut Rings,
+        sources: &mut [Box<dyn Source>],
+        out: &mut Vec<u8>,
+    ) -> Result<(), SourceError> {
         if self.forgot_at.elapsed() > MEMORY {
             self.reader.machine.forget_exited();
             self.forgot_at = Instant::now();
         }
-        let horizon = self.backlog.take(&self.reader.opened, |bytes| rings.drain(bytes));
+        // A source may have news while the rings have none. With sources, all times are on this clock.
+        let now = Nanos(if sources.is_empty() { 0 } else { Clock::Monotonic.now() });
+        let horizon = self.backlog.take(&self.reader.opened, |bytes| rings.drain(bytes)).max(now);
+        sources.iter_mut().try_for_each(|source| source.collect())?;
         self.backlog.take(&self.reader.opened, |bytes| rings.drain(bytes));
-        self.backlog.release(horizon, |record| self.reader.pass(record, out));
+        self.backlog.release(horizon, |record| {
+            let Interpreter { opened, machine, .. } = &self.reader;
+            if record.kind() != Kind::SAMPLE
+                && let Some(time) = opened.of(record).and_then(|event| event.time(record))
+            {
+                sources.iter_mut().for_each(|source| source.drain(machine, time, out));
+            }
+            self.reader.pass(record, out);
+        });
+        sources.iter_mut().for_each(|source| source.drain(&self.reader.machine, horizon, out));
+        Ok(())
     }
 
     /// A stored chain cannot say that it was cut, so this is said now. A few always are, in an exec

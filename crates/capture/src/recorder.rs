@@ -64,7 +64,7 @@ impl Recorder {
         let mut header = Header::new(plan.stored_events(&opened));
         let last_id = opened.iter().flat_map(|event| &event.ids).max().copied().unwrap_or(0);
         for (id, source) in (last_id + 1..).zip(&mut sources) {
-            header.events.push(source.event(id));
+            header.events.push(source.open(id, Watch { target: &target, inherit: !settings.no_inherit })?);
         }
         plan.describe(&mut header.features)?;
         let live = (!sources.is_empty() || plan.unwound.contains(&true))
@@ -117,14 +117,14 @@ impl Recorder {
         Record::write(Kind::FINISHED_INIT, Misc::NONE, out, |_| {});
         match (self.settings.start_disabled, self.target.waits_for_exec()) {
             (true, _) => Ok(()),
-            (false, true) => self.start_sources(true),
+            (false, true) => self.start_sources(),
             (false, false) => self.enable(),
         }
     }
 
     /// Starts the events that [`Settings::start_disabled`] held back.
     pub fn enable(&mut self) -> Result<(), RecordError> {
-        self.start_sources(false)?;
+        self.start_sources()?;
         self.control_leaders(Counter::enable)
     }
 
@@ -147,9 +147,7 @@ impl Recorder {
         let from = out.len();
         if let Some(live) = &mut self.live {
             let sources = if self.sources_started { &mut self.sources[..] } else { &mut [] };
-            sources.iter_mut().try_for_each(|source| source.collect())?;
-            live.drain(&mut self.rings, out);
-            sources.iter_mut().try_for_each(|source| source.drain(live.machine(), out))?;
+            live.drain(&mut self.rings, sources, out)?;
         } else {
             self.rings.drain(out);
         }
@@ -172,7 +170,7 @@ impl Recorder {
         self.account_for_losses(out)?;
         if let Some(live) = &mut self.live {
             let from = out.len();
-            self.sources.iter_mut().try_for_each(|source| source.finish(live.machine(), out))?;
+            self.sources.iter_mut().for_each(|source| source.finish(live.machine(), out));
             self.tally.count(&self.header.events, &out[from..]);
             self.warnings.extend(live.warning());
         }
@@ -184,10 +182,9 @@ impl Recorder {
         Ok(Summary { header: self.header, tally: self.tally, warnings: self.warnings })
     }
 
-    fn start_sources(&mut self, at_exec: bool) -> Result<(), RecordError> {
+    fn start_sources(&mut self) -> Result<(), RecordError> {
         if !std::mem::replace(&mut self.sources_started, true) {
-            let watch = Watch { target: &self.target, at_exec, inherit: !self.settings.no_inherit };
-            self.sources.iter_mut().try_for_each(|source| source.start(watch))?;
+            self.sources.iter_mut().try_for_each(|source| source.start())?;
         }
         Ok(())
     }
