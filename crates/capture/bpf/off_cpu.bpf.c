@@ -1,0 +1,276 @@
+/* Measures the time that threads spend off the CPU, and sends the stacks of their waits.
+ *
+ * A thread is traced if it has a clock. `adopt` gives one to the targets that exist and `on_fork` to those
+ * that come later, so any other task costs one failed lookup a switch. `begin` starts the clocks, and
+ * `flush` stops and reads them.
+ *
+ * A waiting thread's user stack does not change. Where the kernel has `sched_exit_tp`, `on_resume` copies it
+ * after the wait, and only if the wait is to be sent. Elsewhere `on_switch` sets it aside before each wait.
+ */
+#include "off_cpu_clock.h"
+
+struct {
+    MAP_NUMBER(type, MAP_HASH);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, u32);
+} targets SECTION(".maps");
+
+bool has_adopted;
+bool has_begun;
+u64 accounts_opened;
+
+/* Learnt by `adopt`, which runs as the recorder. */
+u64 recorder_namespace;
+u32 recorder_namespace_level;
+int recorder_tgid;
+
+INLINE struct upid number_at(struct pid *pid, u32 level)
+{
+    struct upid number = {};
+    read_kernel(&number, sizeof number, (void *)&pid->numbers + level * sizeof number);
+    return number;
+}
+
+/* The task's id in the recorder's pid namespace, or 0 if it has none there. */
+INLINE u32 visible_id(struct task_struct *task)
+{
+    struct pid *pid = task->thread_pid;
+    if (!pid || pid->level < recorder_namespace_level)
+        return 0;
+    struct upid number = number_at(pid, recorder_namespace_level);
+    return (u64)number.ns == recorder_namespace ? number.nr : 0;
+}
+
+INLINE bool is_target(struct task_struct *task)
+{
+    /* The recorder's own waits would feed themselves: each one sent gives it cause to run and wait again. */
+    if (!ONCE(recorder_namespace) || task->tgid == recorder_tgid)
+        return false;
+    if (settings.scope == SCOPE_EVERYTHING)
+        return !(task->flags & TASK_KERNEL_THREAD) && visible_id(task);
+    /* From here on a listed number may have passed to a stranger. */
+    if (has_adopted)
+        return false;
+    u32 id = visible_id(settings.scope == SCOPE_THREADS ? task : task->group_leader);
+    return map_lookup(&targets, &id);
+}
+
+INLINE bool is_watched_cpu(u32 cpu)
+{
+    return !settings.filters_cpus || settings.cpus[cpu / 64 % (MAX_CPUS / 64)] >> cpu % 64 & 1;
+}
+
+INLINE struct clock *clock_of(struct task_struct *task)
+{
+    return task_storage(&clocks, task, NULL, 0);
+}
+
+INLINE struct clock *give_clock(struct task_struct *task)
+{
+    struct clock *clock = task_storage(&clocks, task, NULL, STORAGE_CREATE);
+    if (!clock)
+        COUNT_LOSS(threads, 1);
+    else if (settings.copies_at_switch_out)
+        reserve_parts(task);
+    return clock;
+}
+
+INLINE void open_account(struct task_struct *task, struct clock *clock)
+{
+    ONCE(clock->account) = 0;
+    clock->total_ns = clock->sent_ns = clock->lost_ns = 0;
+    /* The first stratum is tiny, so that the briefest of threads has one stack to give its time to. */
+    clock->sampled_ns = clock->next_point = 0;
+    clock->stratum_ns = clock->stratum_end = 1;
+    clock->exec_id = task->self_exec_id;
+    clock->pid = visible_id(task->group_leader);
+    clock->tid = visible_id(task);
+    clock->awaits_exec = false;
+    clock->awaits_first_wait = !ONCE(has_begun);
+    ONCE(clock->account) = __sync_fetch_and_add(&accounts_opened, 1) + 1;
+}
+
+INLINE void switch_out(void *context, struct task_struct *task, struct clock *clock, u64 now)
+{
+    if (clock->off_since)
+        close_wait(context, task, clock, now, MOVED_ON, DESK_SCHEDULER);
+    clock->awaits_first_wait = false;
+
+    u32 cpu = task->thread_info.cpu;
+    if (task->flags & TASK_EXITING || now >= ONCE(end_time) || !is_watched_cpu(cpu))
+        return;
+    if (settings.copies_at_switch_out)
+        set_stack_aside(&clock->aside, task, false);
+    clock->cpu = cpu;
+    clock->ran_ns = task->se.sum_exec_runtime;
+    ONCE(clock->off_since) = now;
+}
+
+SECTION("tp_btf/sched_switch")
+int on_switch(u64 *arguments)
+{
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    u64 now = 0;
+
+    struct clock *clock = clock_of(previous);
+    if (clock && clock->account && has_begun) {
+        now = monotonic_ns();
+        switch_out(arguments, previous, clock, now);
+    }
+    if (settings.copies_at_switch_out) {
+        clock = clock_of(next);
+        if (clock && clock->off_since)
+            close_wait(arguments, next, clock, now ?: monotonic_ns(), SWITCHED_IN, DESK_SCHEDULER);
+    }
+    return 0;
+}
+
+SECTION("tp_btf/sched_exit_tp")
+int on_resume(u64 *arguments)
+{
+    bool has_switched = (u8)arguments[0];
+    if (!has_switched)
+        return 0;
+    struct task_struct *task = current_task();
+    struct clock *clock = clock_of(task);
+    if (clock && clock->off_since)
+        close_wait(arguments, task, clock, monotonic_ns(), RESUMED, DESK_SCHEDULER);
+    return 0;
+}
+
+SECTION("tp_btf/sched_process_fork")
+int on_fork(u64 *arguments)
+{
+    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    bool is_traced;
+    if (settings.scope == SCOPE_EVERYTHING) {
+        is_traced = is_target(child);
+    } else {
+        struct clock *clock = clock_of(parent);
+        is_traced = settings.follows_children && (clock ? !clock->awaits_exec : is_target(parent));
+    }
+    struct clock *clock = is_traced ? give_clock(child) : NULL;
+    if (clock)
+        open_account(child, clock);
+    return 0;
+}
+
+/* An exec starts a new account: the thread has a new name, new mappings and perhaps a new id. */
+SECTION("tp_btf/sched_process_exec")
+int on_exec(u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct clock *clock = clock_of(task);
+    if (clock)
+        close_account(arguments, task, clock, DESK_EXEC);
+    else if (settings.scope == SCOPE_EVERYTHING && is_target(task))
+        clock = give_clock(task); /* A kernel thread has become a program. */
+    if (clock)
+        open_account(task, clock);
+    return 0;
+}
+
+SECTION("tp_btf/sched_process_exit")
+int on_exit(u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct clock *clock = clock_of(task);
+    if (clock)
+        close_account(arguments, task, clock, DESK_EXIT);
+    return 0;
+}
+
+INLINE void learn_recorder(void)
+{
+    struct task_struct *recorder = current_task();
+    struct pid *pid = recorder->thread_pid;
+    recorder_tgid = recorder->tgid;
+    recorder_namespace_level = pid->level;
+    ONCE(recorder_namespace) = (u64)number_at(pid, recorder_namespace_level).ns;
+}
+
+SECTION("iter.s/task")
+int adopt(struct task_iteration *iteration)
+{
+    struct task_struct *task = iteration->task;
+    if (!task) {
+        has_adopted = true;
+        return 0;
+    }
+    if (!recorder_namespace)
+        learn_recorder();
+    if (task->flags & TASK_EXITING || !is_target(task) || clock_of(task))
+        return 0;
+    struct clock *clock = give_clock(task);
+    if (clock && settings.scope == SCOPE_COMMAND)
+        clock->awaits_exec = true;
+    else if (clock)
+        open_account(task, clock);
+    return 0;
+}
+
+/* Opens a wait for each thread that is already off the CPU. Should one be returning at this very moment,
+ * its next switch finds the wait still open and infers its end. */
+SECTION("iter.s/task")
+int begin(struct task_iteration *iteration)
+{
+    ONCE(has_begun) = true;
+    struct task_struct *task = iteration->task;
+    if (!task)
+        return 0;
+    struct clock *clock = clock_of(task);
+    u64 now = monotonic_ns(), ran_ns = task->se.sum_exec_runtime;
+    u32 cpu = task->thread_info.cpu;
+    if (!clock || !clock->awaits_first_wait || task->flags & TASK_EXITING || is_on_cpu(task) || !is_watched_cpu(cpu))
+        return 0;
+    if (settings.copies_at_switch_out)
+        set_stack_aside(&clock->aside, task, true);
+    if (!ONCE(clock->awaits_first_wait))
+        return 0;
+    clock->awaits_first_wait = false;
+    clock->cpu = cpu;
+    clock->ran_ns = ran_ns;
+    __sync_val_compare_and_swap(&clock->off_since, 0, now);
+    return 0;
+}
+
+/* Ends the recording, and writes each clock with its open wait. It changes no clock, so it can run beside
+ * the other programs: a thread that returns meanwhile sends the same span of its clock itself. */
+SECTION("iter.s/task")
+int flush(struct task_iteration *iteration)
+{
+    u64 now = monotonic_ns();
+    if (end_time > now)
+        ONCE(end_time) = now;
+
+    struct task_struct *task = iteration->task;
+    if (!task)
+        return 0;
+    u32 desk_user = DESK_ITERATOR;
+    struct desk *desk = map_lookup(&desks, &desk_user);
+    struct clock *clock = clock_of(task);
+    if (!desk || !clock || !clock->account)
+        return 0;
+
+    struct message *message = &desk->message;
+    fill_header(&message->header, clock, end_time);
+    u64 size = sizeof message->header, since = ONCE(clock->off_since);
+    if (since) {
+        u64 wait_ns = length_of(since, inferred_return(task, clock, now));
+        u64 full_size = fill_stacks(message, iteration, task, clock, REMOTE);
+        if (wait_ns && ONCE(clock->off_since) == since) {
+            message->header.wait_ns = wait_ns;
+            size = full_size;
+        }
+    }
+    /* A clock that has been sent in full needs no word, and one sent as stray time must not have one. */
+    if (ONCE(clock->account) != message->header.account ||
+        message->header.before_ns + message->header.wait_ns <= clock->sent_ns)
+        return 0;
+
+    u32 length = size;
+    seq_write(iteration->meta->seq, &length, sizeof length);
+    seq_write(iteration->meta->seq, message, size);
+    return 0;
+}
