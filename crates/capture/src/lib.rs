@@ -22,6 +22,7 @@ mod destination;
 mod error;
 pub mod host;
 mod live;
+pub mod off_cpu;
 mod open;
 mod order;
 mod plan;

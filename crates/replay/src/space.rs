@@ -8,7 +8,7 @@ use crate::DsoId;
 const PAGE: usize = 128;
 
 /// A range of addresses, and what it shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
     /// The first address.
     pub start: u64,

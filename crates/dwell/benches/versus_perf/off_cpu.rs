@@ -12,7 +12,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         ("dwell", "dwell record -q --off-cpu -e dummy --"),
         (
             "dwell, older kernels' path",
-            "DWELL_OFF_CPU_CAPTURE=switch-out dwell record -q --off-cpu -e dummy --",
+            "DWELL_OFF_CPU_PATH=switch-out dwell record -q --off-cpu -e dummy --",
         ),
     ];
     let runs = in_turn(9, &recorders, |(_, recorder)| {

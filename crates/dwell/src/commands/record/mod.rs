@@ -10,8 +10,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use dwell_capture::off_cpu::{self, OffCpu};
 use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target, Tasks};
 use dwell_events::Pmus;
+use dwell_format::SampleType;
 use dwell_format::features::CommandLine;
 use dwell_sys::{Signal, Signals, Workload, WorkloadOutput};
 
@@ -31,7 +33,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut workload =
         (!command.is_empty()).then(|| Workload::spawn(&command, workload_output)).transpose()?;
     let target = Target::new(tasks(&options, workload.as_ref()), options.cpus.clone())?;
-    let sources: Vec<Box<dyn Source>> = Vec::new();
+    let sources = sources(&options, &target)?;
     let mut recorder = Recorder::open(&selections, target, settings(&options), sources)?;
     warn(&options, recorder.take_warnings());
     let features = recorder.features_mut();
@@ -60,6 +62,7 @@ fn conflict(options: &Options) -> Option<&'static str> {
     let (has_pids, has_tids) = (!options.pids.is_empty(), !options.tids.is_empty());
     let conflicts = [
         (options.frequency.is_some() && options.period.is_some(), "-F and -c cannot be used together"),
+        (options.off_cpu_threshold.is_some() && !options.off_cpu, "--off-cpu-thresh needs --off-cpu"),
         (has_pids && has_tids, "-p and -t cannot be used together"),
         (options.all_cpus && (has_pids || has_tids), "-a cannot be used with -p or -t"),
         (options.all_build_ids && options.no_build_ids, "--buildid-all and -B cannot be used together"),
@@ -87,6 +90,18 @@ fn tasks(options: &Options, workload: Option<&Workload>) -> Tasks {
         Some(workload) if !options.all_cpus && options.cpus.is_none() => Tasks::Held(workload.pid()),
         _ => Tasks::All,
     }
+}
+
+fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
+    if !options.off_cpu {
+        return Ok(Vec::new());
+    }
+    let threshold = options.off_cpu_threshold.unwrap_or_default();
+    warn(options, Vec::from_iter(threshold.hint()));
+    let path = std::env::var_os("DWELL_OFF_CPU_PATH").filter(|path| !path.is_empty());
+    let path = path.map(|path| path.to_string_lossy().parse()).transpose()?;
+    let records_cpu = target.is_system_wide() || options.settings.extra_fields.contains(SampleType::CPU);
+    Ok(vec![Box::new(OffCpu::new(off_cpu::Options { threshold, path, records_cpu }))])
 }
 
 fn settings(options: &Options) -> Settings {

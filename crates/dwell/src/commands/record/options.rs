@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use dwell_capture::off_cpu::Threshold;
 use dwell_capture::{CallGraph, Settings};
 use dwell_format::SampleType;
 use dwell_sys::{Clock, cpus, limits};
@@ -30,6 +31,8 @@ pub struct Options {
     pub period: Option<u64>,
     pub delay: Option<Duration>,
     pub settings: Settings,
+    pub off_cpu: bool,
+    pub off_cpu_threshold: Option<Threshold>,
     pub output: Option<PathBuf>,
     pub compression: Option<u32>,
     pub queue_depth: Option<usize>,
@@ -95,6 +98,12 @@ fn event_flags() -> Table<Options> {
             set(&mut it.frequency, if value.0 == "max" { limit()? } else { positive(value)? })
         })
         .value("-c --count N", "Sample once in N counts", |it, value| set(&mut it.period, positive(value)?))
+        .switch("--off-cpu", "Record where threads wait, as the event offcpu-time", |it, on| it.off_cpu = on)
+        .value(
+            "--off-cpu-thresh TIME",
+            "Sum waits below this: ms, or as in 100us (default 500)",
+            |it, value| set(&mut it.off_cpu_threshold, value.text()?.parse::<Threshold>()?),
+        )
 }
 
 fn sample_flags() -> Table<Settings> {

@@ -1,0 +1,143 @@
+//! The kernel's half of off-CPU capture: loading the BPF programs, starting them and reading what they send.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use dwell_sys::bpf::{Kernel, Messages, Object, Patches};
+
+use super::wire::{MAX_CPUS, Message, Scope, Settings};
+use super::{CapturePath, Error, Options};
+use crate::{Target, Tasks};
+
+const OBJECT: &[u8] = include_bytes!("../../bpf/off_cpu.bpf.o");
+
+/// The tracepoint that runs in a thread as it resumes.
+const RESUME_TRACEPOINT: &str = "sched_exit_tp";
+/// The newest helper that the programs call. It came with Linux 5.18.
+const NEWEST_HELPER: &str = "BPF_FUNC_copy_from_user_task";
+
+/// A wait at least this long, in nanoseconds, is always sent with its stacks. Shorter ones are sampled.
+const CAPTURE_PERIOD: u64 = 1_000_000;
+
+const RING_BYTES_PER_CPU: usize = 8 << 20;
+const MIN_RING_BYTES: usize = 16 << 20;
+const MAX_RING_BYTES: usize = 128 << 20;
+
+/// What the kernel had no room for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// Waits that came without their stacks.
+    pub stacks: u64,
+    /// Waits known only as part of their thread's total.
+    pub waits: u64,
+    /// Time whose thread is unknown, in nanoseconds.
+    pub stray_time: u64,
+    /// Threads that were not traced.
+    pub threads: u64,
+}
+
+/// The attached programs. Dropping this detaches them.
+pub struct Probe {
+    object: Object,
+    ring: Messages,
+    ring_bytes: usize,
+}
+
+impl Probe {
+    /// Loads and attaches the programs. The target is followed from now on, but no time counts before [`Self::start`].
+    pub fn attach(options: &Options, target: &Target, follows_children: bool) -> Result<Self, Error> {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(Error::Architecture);
+        }
+        if let Some(&cpu) = target.cpus().iter().find(|&&cpu| cpu >= MAX_CPUS) {
+            return Err(Error::Cpu(cpu));
+        }
+        let kernel = Kernel::probe()?;
+        if !kernel.has_name(NEWEST_HELPER) {
+            return Err(Error::OldKernel);
+        }
+        let path = match (options.path, kernel.has_tracepoint(RESUME_TRACEPOINT)) {
+            (Some(CapturePath::Resume), false) => return Err(Error::NoResumeTracepoint),
+            (Some(path), _) => path,
+            (None, true) => CapturePath::Resume,
+            (None, false) => CapturePath::SwitchOut,
+        };
+        let (scope, ids) = match target.tasks() {
+            Tasks::All => (Scope::Everything, &[][..]),
+            Tasks::Processes(pids) => (Scope::Processes, &pids[..]),
+            Tasks::Threads(tids) => (Scope::Threads, &tids[..]),
+            Tasks::Held(pid) => (Scope::Command, std::slice::from_ref(pid)),
+        };
+        let ring_bytes = (target.cpus().len() * RING_BYTES_PER_CPU)
+            .next_power_of_two()
+            .clamp(MIN_RING_BYTES, MAX_RING_BYTES);
+        let threshold = options.threshold.nanoseconds();
+        let settings = Settings {
+            threshold,
+            period: CAPTURE_PERIOD.min(threshold),
+            ring_bytes: ring_bytes as u32,
+            scope,
+            follows_children,
+            copies_at_switch_out: path == CapturePath::SwitchOut,
+            cpus: target.omits_cpus().then(|| target.cpus()),
+        };
+        let patches = Patches {
+            globals: &[("settings", &settings.to_bytes())],
+            capacities: &[("messages", settings.ring_bytes), ("targets", ids.len().max(1) as u32)],
+        };
+
+        let mut object = Object::load(kernel, OBJECT, patches)?;
+        for id in ids {
+            object.insert("targets", id.to_ne_bytes(), [0; 4])?;
+        }
+        for iterator in ["adopt", "begin", "flush"] {
+            object.prepare_iterator(iterator, "task")?;
+        }
+        object.attach("on_exit", "sched_process_exit")?;
+        object.attach("on_exec", "sched_process_exec")?;
+        object.attach("on_fork", "sched_process_fork")?;
+        object.attach("on_switch", "sched_switch")?;
+        if path == CapturePath::Resume {
+            object.attach("on_resume", RESUME_TRACEPOINT)?;
+        }
+        object.iterate("adopt")?;
+        let ring = object.take_ring("messages")?;
+        Ok(Self { object, ring, ring_bytes })
+    }
+
+    /// Starts the target's clocks. A thread that is waiting now counts from now.
+    pub fn start(&mut self) -> Result<(), Error> {
+        // A thread that is just leaving its CPU escapes the first pass, and may never run again.
+        for _ in 0..2 {
+            self.object.iterate("begin")?;
+        }
+        Ok(())
+    }
+
+    /// Takes the messages that have arrived. It stops after a ring's worth, however fast they come.
+    pub fn receive(&mut self) -> Result<Vec<Message>, Error> {
+        let (mut messages, mut bytes_read) = (Vec::new(), 0);
+        while bytes_read < self.ring_bytes
+            && let Some((size, message)) = self.ring.take(|bytes| (bytes.len(), Message::parse(bytes)))
+        {
+            bytes_read += size;
+            messages.push(message.ok_or(Error::Malformed)?);
+        }
+        Ok(messages)
+    }
+
+    /// Stops the clocks, detaches the programs, and takes all that remains, open waits included.
+    pub fn stop(mut self) -> Result<(Vec<Message>, Losses), Error> {
+        let clocks = self.object.iterate("flush")?;
+        // The ring holds the earlier waits of the same threads, so it goes first.
+        let mut messages = self.receive()?;
+        messages.extend(Message::parse_all(&clocks).ok_or(Error::Malformed)?);
+        let [stacks, waits, stray_time, threads] = self.object.element("losses", 0)?;
+        Ok((messages, Losses { stacks, waits, stray_time, threads }))
+    }
+}
+
+impl AsFd for Probe {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}
