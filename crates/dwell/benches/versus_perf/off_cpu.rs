@@ -10,10 +10,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         ("Nothing", ""),
         ("perf", "perf record -q --off-cpu -e dummy --"),
         ("dwell", "dwell record -q --off-cpu -e dummy --"),
-        (
-            "dwell, older kernels' path",
-            "DWELL_OFF_CPU_PATH=switch-out dwell record -q --off-cpu -e dummy --",
-        ),
+        ("dwell, older kernels' path", "DWELL_OFF_CPU_PATH=switch-out dwell record -q --off-cpu -e dummy --"),
     ];
     let runs = in_turn(9, &recorders, |(_, recorder)| {
         Ok(bench.run(&format!("{recorder} taskset -c 0 ./ping_pong 200000"))?.trim().parse::<f64>()?)
