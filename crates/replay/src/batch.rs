@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use dwell_format::{Body, CpuMode, Event, Header, Nanos, Record, Round, Sample, SampleId, Task};
+use dwell_format::{
+    Body, CpuMode, Event, Header, Nanos, Record, Round, Sample, SampleId, Task, Words, context,
+};
 
 use crate::resolve::{Moment, View};
 use crate::{CommId, Frame, FrameId, Mapping, Space, StackId, Tables, decode};
@@ -41,6 +43,8 @@ pub struct Hit {
     pub is_cut: bool,
     pub(crate) source: Source,
     pub(crate) view: u32,
+    /// Its range of the batch's addresses, which is empty if its record has them.
+    pub(crate) addresses: (u32, u32),
 }
 
 /// A record that is not a sample.
@@ -73,6 +77,8 @@ pub struct Batch {
     /// Records that were put together from several.
     pub(crate) made: Vec<u8>,
     pub(crate) views: Vec<View>,
+    /// The addresses of the stacks that are more than their records' call chains.
+    pub(crate) addresses: Vec<u64>,
     pub(crate) items: Vec<Item>,
 }
 
@@ -104,6 +110,14 @@ impl Batch {
         let owner = self.owner(record, hit);
         let sample = decode(owner, record).expect("the record was decoded when its hit was made");
         Sample { task: hit.task, period: hit.period, ..sample }
+    }
+
+    /// The address that each frame of a sample's stack had in its process, leaf first. Any past the
+    /// end of the stack mean nothing.
+    pub fn addresses<'a>(&'a self, hit: &Hit, sample: &Sample<'a>) -> impl Iterator<Item = u64> + use<'a> {
+        let kept = &self.addresses[hit.addresses.0 as usize..hit.addresses.1 as usize];
+        let chain = if kept.is_empty() { sample.callchain } else { Words::default() };
+        chain.iter().filter(|&address| address < context::LOWEST).chain(kept.iter().copied())
     }
 
     /// A sideband record, and what it says.

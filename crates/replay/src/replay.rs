@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use dwell_format::attr::kind;
 use dwell_format::{
     AttrFlags, Body, BranchSampleType, Feature, Form, Header, Kind, Malformed, Reader, Record, Round, Sample,
-    SampleType, Task, Tid, Words,
+    SampleType, Task, Tid, Words, context,
 };
 use dwell_symbols::Search;
 use dwell_tracepoint::TracingData;
@@ -180,6 +180,7 @@ impl Replay {
             round: Round::default(),
             made: Vec::new(),
             views: Vec::new(),
+            addresses: Vec::new(),
             items,
         };
         for (index, record) in round.records().enumerate() {
@@ -321,6 +322,7 @@ impl Replay {
             is_cut: false,
             source,
             view: view as u32,
+            addresses: (0, 0),
         };
         if sample.reading.words.is_empty() {
             return batch.items.push(Item::Sample(hit));
@@ -341,7 +343,7 @@ impl Replay {
 
     fn resolve(&mut self, batch: &mut Batch) {
         let unwound = self.unwind(batch);
-        let mut items = std::mem::take(&mut batch.items);
+        let (mut items, mut addresses) = (std::mem::take(&mut batch.items), Vec::new());
         for (index, item) in items.iter_mut().enumerate() {
             let Item::Sample(hit) = item else { continue };
             let (record, at) = (batch.record(hit), batch.moment(hit));
@@ -361,8 +363,14 @@ impl Replay {
                 unwound.get(index / UNWIND_PIECE).map_or((&[][..], false), |it| it.get(index % UNWIND_PIECE));
             self.quality.cut += u64::from(hit.is_cut);
             hit.stack = self.resolver.stack(&mut self.tables, at, chain, user);
+            if !user.is_empty() || from_branches.is_some() {
+                let (start, depth) = (addresses.len() as u32, self.tables.stack(hit.stack).len());
+                let recorded = chain.iter().filter(|&address| address < context::LOWEST);
+                addresses.extend(recorded.take(depth - user.len()).chain(user.iter().copied()));
+                hit.addresses = (start, addresses.len() as u32);
+            }
         }
-        batch.items = items;
+        (batch.items, batch.addresses) = (items, addresses);
     }
 
     fn unwind(&mut self, batch: &Batch) -> Vec<Unwound> {

@@ -5,3 +5,4 @@ pub mod event_list;
 pub mod header;
 pub mod plain;
 pub mod record_text;
+pub mod script;

@@ -2,6 +2,7 @@
 
 mod evlist;
 mod record;
+mod script;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -18,6 +19,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("evlist", "List the events of a recording", evlist::run),
     ("help", "Show the commands, or one command's flags", help),
     ("record", "Sample a command, processes or CPUs into perf.data", record::run),
+    ("script", "Print each sample of a recording", script::run),
     ("version", "Show dwell's version", version),
 ];
 

@@ -96,7 +96,7 @@ fn existing(value: &Value) -> Result<PathBuf> {
 }
 
 /// A list with commas, in which `file://PATH` stands for the lines of that file.
-fn names(value: &Value) -> Result<Vec<Vec<u8>>> {
+pub fn names(value: &Value) -> Result<Vec<Vec<u8>>> {
     let mut names = Vec::new();
     for name in value.0.as_bytes().split(|&byte| byte == b',') {
         let Some(path) = name.strip_prefix(b"file://") else {

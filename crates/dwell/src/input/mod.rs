@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use dwell_format::Reader;
-pub use flags::Input;
+pub use flags::{Input, names};
 pub use session::Session;
 
 use crate::options::{Table, set};

@@ -1,0 +1,137 @@
+//! The command line of `script`.
+
+use std::ffi::OsString;
+
+use anyhow::{Result, bail};
+use dwell_format::Kind;
+use dwell_views::script::{self, FieldError, Selection, TimeOrigin};
+
+use crate::input::{Input, names};
+use crate::options::{Table, Value, set, suggestion};
+
+#[derive(Default)]
+pub struct Options {
+    pub input: Input,
+    pub view: script::Options,
+    pub header: bool,
+    pub header_only: bool,
+    pub full_header: bool,
+    reltime: bool,
+    deltatime: bool,
+}
+
+impl Options {
+    pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
+        let (table, mut options) = (table(), Self::default());
+        table.parse_flags(&mut options, arguments)?;
+        options.view.time_origin = match (options.reltime, options.deltatime) {
+            (false, false) => TimeOrigin::Clock,
+            (true, false) => TimeOrigin::FirstLine,
+            (false, true) => TimeOrigin::PreviousLine,
+            (true, true) => bail!(table.mistake("--reltime and --deltatime can't be used together")),
+        };
+        options.view.hide_inlined = options.input.inline == Some(false);
+        options.input.replay.sideband = !options.view.records.is_empty();
+        if options.view.hide_call_graph {
+            options.input.replay.max_stack = 0;
+        }
+        Ok(options)
+    }
+}
+
+fn table() -> Table<Options> {
+    Table::<Options>::new("script", "[FLAGS]", "Print each sample of a recording, with its call chain.")
+        .include(Input::flags(), |options| &mut options.input)
+        .include(Input::filter_flags("--dsos NAME,..."), |options| &mut options.input)
+        .include(line_flags(), |options| &mut options.view)
+        .include(record_flags(), |options| &mut options.view.records)
+        .switch("--reltime", "Count times from the first line", |options, on| options.reltime = on)
+        .switch("--deltatime", "Count times from the line before", |options, on| options.deltatime = on)
+        .switch("--merge-callchains", "Join deferred user frames to their samples [on]", |options, on| {
+            options.input.replay.merge_deferred = on;
+            show(&mut options.view.records, &[Kind::CALLCHAIN_DEFERRED], !on);
+        })
+        .switch("--header", "Show the recording's header first", |options, on| options.header = on)
+        .switch("--header-only", "Show nothing but the header", |options, on| options.header_only = on)
+        .switch("-I --show-info", "Add the long sections to the header", |options, on| {
+            options.full_header = on
+        })
+        .lacking(
+            "-a --all-cpus, -d --debug-mode, -D --dump-raw-trace, -g --gen-script, -l --list, -s --script, \
+             -v --verbose, --addr-range, --addr2line, --call-ret-trace, --call-trace, --dlarg, --dlfilter, \
+             --dump-unsorted-raw-trace, --graph-function, --guest-code, --guestkallsyms, --guestmodules, \
+             --guestmount, --guestvmlinux, --insn-trace, --list-dlfilters, --max-blocks, --per-event-dump, \
+             --show-kernel-path, --stitch-lbr, --xed",
+        )
+}
+
+fn line_flags() -> Table<script::Options> {
+    Table::<script::Options>::shared()
+        .value("-F --fields LIST", "Show these fields: comm,ip or +pid,-cpu or trace:time", choose_fields)
+        .switch("--ns", "Show times to the nanosecond", |view, on| view.nanoseconds = on)
+        .switch("-G --hide-call-graph", "Show the sampled address alone", |view, on| {
+            view.hide_call_graph = on
+        })
+        .switch("-L --Latency", "Give the thread's name and the CPU less room", |view, on| view.narrow = on)
+        .switch("--full-source-path", "Show source files with their directories", |view, on| {
+            view.full_source_path = on
+        })
+        .value("--stop-bt NAME,...", "End call chains at these functions", |view, value| {
+            set(&mut view.last_frames, names(value)?)
+        })
+        .value("--switch-on EVENT", "Show samples only after one of EVENT", |view, value| {
+            set(&mut view.switches.on, value.text()?.to_owned())
+        })
+        .value("--switch-off EVENT", "Show no samples after one of EVENT", |view, value| {
+            set(&mut view.switches.off, value.text()?.to_owned())
+        })
+        .switch("--show-on-off-events", "Show the samples that switch, too", |view, on| {
+            view.switches.are_shown = on
+        })
+}
+
+fn choose_fields(view: &mut script::Options, value: &Value) -> Result<()> {
+    match view.fields.apply(value.text()?) {
+        Err(FieldError::Unknown(name)) => {
+            bail!("there is no field '{name}'{}", suggestion(&name, Selection::field_names(), ""))
+        }
+        result => Ok(result?),
+    }
+}
+
+fn record_flags() -> Table<Vec<Kind>> {
+    Table::shared()
+        .switch("--show-task-events", "Show forks, new names and exits", |shown, on| {
+            show(shown, &[Kind::FORK, Kind::COMM, Kind::EXIT], on)
+        })
+        .switch("--show-mmap-events", "Show new mappings", |shown, on| {
+            show(shown, &[Kind::MMAP, Kind::MMAP2], on)
+        })
+        .switch("--show-switch-events", "Show context switches", |shown, on| {
+            show(shown, &[Kind::SWITCH, Kind::SWITCH_CPU_WIDE], on)
+        })
+        .switch("--show-namespace-events", "Show threads' namespaces", |shown, on| {
+            show(shown, &[Kind::NAMESPACES], on)
+        })
+        .switch("--show-cgroup-events", "Show new cgroups", |shown, on| show(shown, &[Kind::CGROUP], on))
+        .switch("--show-lost-events", "Show where records were lost", |shown, on| {
+            show(shown, &[Kind::LOST], on)
+        })
+        .switch("--show-throttle-events", "Show where the kernel paused an event", |shown, on| {
+            show(shown, &[Kind::THROTTLE, Kind::UNTHROTTLE], on)
+        })
+        .switch("--show-round-events", "Show the end of each round of the recorder", |shown, on| {
+            show(shown, &[Kind::FINISHED_ROUND], on)
+        })
+        .switch("--show-bpf-events", "Show BPF programs as they come and go", |shown, on| {
+            show(shown, &[Kind::KSYMBOL, Kind::BPF_EVENT], on)
+        })
+        .switch("--show-text-poke-events", "Show changes to the kernel's code", |shown, on| {
+            show(shown, &[Kind::KSYMBOL, Kind::TEXT_POKE], on)
+        })
+}
+
+fn show(shown: &mut Vec<Kind>, kinds: &[Kind], on: bool) {
+    shown.retain(|kind| !kinds.contains(kind));
+    shown.extend(kinds.iter().filter(|_| on));
+}

@@ -1,0 +1,78 @@
+//! Branch stacks.
+
+use dwell_format::{Branch, Branches};
+use dwell_replay::{Batch, Hit, Tables};
+
+use super::fields::Fields;
+use super::places::Spot;
+use super::put::Put;
+
+/// The names of `perf_branch_entry`'s `type`. The next number defers to its `new_type`.
+const KINDS: [&str; 15] = [
+    "",
+    "COND",
+    "UNCOND",
+    "IND",
+    "CALL",
+    "IND_CALL",
+    "RET",
+    "SYSCALL",
+    "SYSRET",
+    "COND_CALL",
+    "COND_RET",
+    "ERET",
+    "IRQ",
+    "SERROR",
+    "NO_TX",
+];
+const EXTENDED_KINDS: [&str; 8] =
+    ["FAULT_ALGN", "FAULT_DATA", "FAULT_INST", "ARCH_1", "ARCH_2", "ARCH_3", "ARCH_4", "ARCH_5"];
+const SPECULATIONS: [&str; 4] = ["-", "SPEC_WRONG_PATH", "NON_SPEC_CORRECT_PATH", "SPEC_CORRECT_PATH"];
+
+/// Appends a sample's branches in the first of the three forms that `fields` has.
+pub(super) fn write(
+    branches: Branches,
+    fields: Fields,
+    hit: &Hit,
+    batch: &Batch,
+    tables: &Tables,
+    out: &mut Vec<u8>,
+) {
+    let by_address = fields.contains(Fields::BRSTACK);
+    let by_symbol = !by_address && fields.contains(Fields::BRSTACKSYM);
+    let write_end = |address: u64, out: &mut Vec<u8>| {
+        if by_address && !fields.contains(Fields::DSO) {
+            out.text("0x").hex(address);
+            return;
+        }
+        let frame = batch.locate(tables, hit, address);
+        let spot = Spot::new(tables, frame);
+        if by_symbol {
+            spot.write_symbol(true, out);
+        } else {
+            out.text("0x").hex(if by_address { address } else { frame.offset });
+        }
+        spot.write_dso(fields, out);
+    };
+    for branch in branches.iter() {
+        write_end(branch.from, out.text(if by_symbol { "" } else { " " }));
+        write_end(branch.to, out.text("/"));
+        write_flags(&branch, out);
+    }
+}
+
+fn write_flags(branch: &Branch, out: &mut Vec<u8>) {
+    let outcome = match (branch.mispredicted, branch.predicted) {
+        (_, true) => "/P",
+        (true, _) => "/M",
+        _ => "/-",
+    };
+    let kind = KINDS.get(usize::from(branch.kind)).or(EXTENDED_KINDS.get(usize::from(branch.extended_kind)));
+    out.text(outcome).text(if branch.in_transaction { "/X" } else { "/-" });
+    out.text(if branch.aborted { "/A/" } else { "/-/" }).decimal(0, branch.cycles);
+    out.text("/")
+        .text(kind.unwrap_or(&""))
+        .text("/")
+        .text(SPECULATIONS[usize::from(branch.speculation)])
+        .text(" ");
+}

@@ -1,0 +1,162 @@
+//! The text that says where an address is, made once for each frame.
+
+use std::sync::OnceLock;
+
+use dwell_replay::{Frame, FrameId, Function, Tables};
+use dwell_symbols::SourceFrame;
+
+use super::Options;
+use super::fields::Fields;
+use super::layout::Plan;
+use super::put::Put;
+
+/// All that a frame's text depends on, of what differs among events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Style {
+    fields: Fields,
+    in_chain: bool,
+}
+
+impl Style {
+    pub fn new(fields: Fields, in_chain: bool) -> Self {
+        Self { fields: fields & (Fields::LOCATION | Fields::DSOFF | Fields::SRCLINE), in_chain }
+    }
+}
+
+/// What follows a frame's address. The address itself differs among processes.
+#[derive(Default)]
+pub(super) struct Place {
+    /// For each function that is inlined there, the innermost first.
+    pub inlined: Box<[Box<[u8]>]>,
+    /// For the function that holds the code.
+    pub text: Box<[u8]>,
+    /// Whether its callers are left out.
+    pub is_last: bool,
+}
+
+/// For each style that is in use, the place of each frame.
+#[derive(Default)]
+pub(super) struct Places(Vec<(Style, Vec<OnceLock<Place>>)>);
+
+impl Places {
+    /// Makes room for the styles and frames that are new.
+    pub fn make_room(&mut self, plan: &Plan, tables: &Tables) {
+        for layout in plan.layouts.iter().filter(|layout| layout.fields.contains(Fields::IP)) {
+            if !self.0.iter().any(|(style, _)| *style == layout.style) {
+                self.0.push((layout.style, Vec::new()));
+            }
+        }
+        self.0.iter_mut().for_each(|(_, places)| places.resize_with(tables.frame_count(), OnceLock::new));
+    }
+
+    /// The places of frames in one of the plan's styles.
+    pub fn in_style<'a>(
+        &'a self,
+        style: Style,
+        tables: &'a Tables,
+        options: &'a Options,
+    ) -> impl Fn(FrameId) -> &'a Place {
+        let (_, places) =
+            self.0.iter().find(|(known, _)| *known == style).expect("room was made for the style");
+        move |id| {
+            places[id.0 as usize].get_or_init(|| Spot::new(tables, tables.frame(id)).place(style, options))
+        }
+    }
+}
+
+/// A frame that is being described.
+pub(super) struct Spot<'a> {
+    tables: &'a Tables,
+    frame: Frame,
+}
+
+impl<'a> Spot<'a> {
+    pub fn new(tables: &'a Tables, frame: Frame) -> Self {
+        Self { tables, frame }
+    }
+
+    /// Appends `function+0x1f`.
+    pub fn write_symbol(&self, with_offset: bool, out: &mut Vec<u8>) {
+        match self.tables.function_at(self.frame) {
+            Some(function) => write_function(&self.tables.name_of(&function), &function, with_offset, out),
+            None => _ = out.text("[unknown]"),
+        }
+    }
+
+    /// Appends ` (/path/of/binary+0x1f)`, or as much of it as `fields` asks for.
+    pub fn write_dso(&self, fields: Fields, out: &mut Vec<u8>) {
+        if !fields.contains(Fields::DSO) {
+            return;
+        }
+        let dso = self.frame.dso.map(|dso| self.tables.dso(dso));
+        out.text(" (").name(dso.map_or(&b"[unknown]"[..], |dso| &dso.path));
+        if fields.contains(Fields::DSOFF) && dso.is_some_and(|dso| !dso.is_kernel()) {
+            out.text("+0x").hex(self.frame.offset);
+        }
+        out.text(")");
+    }
+
+    fn place(&self, Style { fields, in_chain }: Style, options: &Options) -> Place {
+        let may_inline = in_chain && !options.hide_inlined;
+        let is_named = fields.contains(Fields::SYM) || may_inline || !options.last_frames.is_empty();
+        let function = is_named.then(|| self.tables.function_at(self.frame)).flatten();
+        let inlining = function.filter(|_| may_inline);
+        let needs_source = inlining.is_some() || fields.contains(Fields::SRCLINE);
+        let source = if needs_source { self.tables.source_at(self.frame) } else { Vec::new() };
+        let is_last = |name: &[u8]| options.last_frames.iter().any(|last| last == name);
+
+        let (mut inlined, mut own_source) = (Vec::new(), source.first());
+        if let (Some(function), Some((outermost, inner))) = (inlining, source.split_last()) {
+            own_source = Some(outermost);
+            for call in inner {
+                let name =
+                    self.tables.shown(function.id.dso, call.function.as_deref().unwrap_or("??").as_bytes());
+                let mut text = Vec::new();
+                if fields.contains(Fields::SYM) {
+                    write_function(&name, &function, fields.contains(Fields::SYMOFF), text.text(" "));
+                }
+                if fields.contains(Fields::SRCLINE) {
+                    self.write_source(Some(call), options, &mut text);
+                }
+                text.text(" (inlined)\n");
+                if is_last(&name) {
+                    return Place { inlined: inlined.into(), text: text.into(), is_last: true };
+                }
+                inlined.push(text.into());
+            }
+        }
+
+        let mut text = Vec::new();
+        if fields.contains(Fields::SYM) {
+            self.write_symbol(fields.contains(Fields::SYMOFF), text.text(" "));
+        }
+        self.write_dso(fields, &mut text);
+        if fields.contains(Fields::SRCLINE) {
+            self.write_source(own_source, options, &mut text);
+        }
+        text.text(if in_chain { "\n" } else { "" });
+        let is_last = function.is_some_and(|function| is_last(&self.tables.name_of(&function)));
+        Place { inlined: inlined.into(), text: text.into(), is_last }
+    }
+
+    /// Appends a line that holds `file.c:12`, or `binary[address]` if that isn't known.
+    fn write_source(&self, source: Option<&SourceFrame>, options: &Options, out: &mut Vec<u8>) {
+        let Some(dso) = self.frame.dso else { return };
+        out.text("\n  ");
+        if let Some(SourceFrame { file: Some(path), line, .. }) = source {
+            let name = path.rsplit_once('/').filter(|_| !options.full_source_path).map_or(&**path, |it| it.1);
+            out.name(name).text(":").decimal(0, line.unwrap_or(0));
+        } else {
+            let code = self.tables.machine().dsos().code_at(dso, self.frame.offset);
+            let address = code.map_or(self.frame.offset, |(_, address)| address);
+            out.name(&self.tables.dso(dso).name).text("[").hex(address).text("]");
+        }
+    }
+}
+
+fn write_function(name: &[u8], function: &Function, with_offset: bool, out: &mut Vec<u8>) {
+    out.name(name);
+    if with_offset {
+        out.text("+0x").hex(function.offset);
+    }
+}

@@ -1,0 +1,135 @@
+//! Numbers and padding appended to bytes, without the cost of `fmt`.
+
+use crate::plain::Plain;
+
+const SPACES: [u8; 32] = [b' '; 32];
+
+/// The conversions that a line is made of. Each returns the buffer, for chaining.
+pub(super) trait Put {
+    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self;
+
+    /// A name from the recording, as [`Plain`] shows it.
+    #[inline]
+    fn name(&mut self, name: impl AsRef<[u8]>) -> &mut Self {
+        if is_printable(name.as_ref()) { self.text(name) } else { self.text(Plain(name).to_string()) }
+    }
+
+    /// As [`Self::name`], but for the control characters that are `kept`.
+    fn name_keeping(&mut self, kept: &[u8], text: &[u8]) -> &mut Self {
+        for part in text.split_inclusive(|byte| kept.contains(byte)) {
+            let (name, last) = part.split_at(part.len() - usize::from(kept.contains(&part[part.len() - 1])));
+            self.name(name).text(last);
+        }
+        self
+    }
+
+    #[inline]
+    fn spaces(&mut self, mut count: usize) -> &mut Self {
+        while count > SPACES.len() {
+            self.text(SPACES);
+            count -= SPACES.len();
+        }
+        self.text(&SPACES[..count])
+    }
+
+    /// `%*s`
+    #[inline]
+    fn right(&mut self, width: usize, text: impl AsRef<[u8]>) -> &mut Self {
+        self.spaces(width.saturating_sub(text.as_ref().len())).text(text)
+    }
+
+    /// `%-*s`
+    #[inline]
+    fn left(&mut self, width: usize, text: impl AsRef<[u8]>) -> &mut Self {
+        self.text(&text).spaces(width.saturating_sub(text.as_ref().len()))
+    }
+
+    /// `%*d`
+    #[inline]
+    fn decimal(&mut self, width: usize, value: impl itoa::Integer) -> &mut Self {
+        self.right(width, itoa::Buffer::new().format(value))
+    }
+
+    /// `%0*u`, for a width of at most 9.
+    #[inline]
+    fn zero_padded(&mut self, width: usize, value: u64) -> &mut Self {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(value);
+        self.text(&b"000000000"[..width.saturating_sub(digits.len())]).text(digits)
+    }
+
+    /// `%x`
+    #[inline]
+    fn hex(&mut self, value: u64) -> &mut Self {
+        self.text(&hex_digits(value)[leading_zeros(value)..])
+    }
+
+    /// `%16x`
+    #[inline]
+    fn address(&mut self, value: u64) -> &mut Self {
+        let blank = !(u128::MAX >> (8 * leading_zeros(value)));
+        // A space is the digit 0 less one bit.
+        let digits = u128::from_be_bytes(hex_digits(value)) ^ (blank & u128::from_be_bytes([0x10; 16]));
+        self.text(digits.to_be_bytes())
+    }
+
+    /// `%02x`
+    fn hex_byte(&mut self, byte: u8) -> &mut Self {
+        self.text(&hex_digits(byte.into())[14..])
+    }
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        self.extend_from_slice(text.as_ref());
+        self
+    }
+}
+
+/// Whether `text` is ASCII without control characters. Not stopping early lets it be vectorized.
+#[inline]
+pub(super) fn is_printable(text: &[u8]) -> bool {
+    text.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte))
+}
+
+/// How many of the 16 digits need not be shown.
+#[inline]
+fn leading_zeros(value: u64) -> usize {
+    (value | 1).leading_zeros() as usize / 4
+}
+
+#[inline]
+fn hex_digits(value: u64) -> [u8; 16] {
+    const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
+    let eight = |half: u64| {
+        let spread = (half | half << 16) & 0x0000_ffff_0000_ffff;
+        let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+        let nibbles = (spread | spread << 4) & (0x0f * EACH_BYTE);
+        let letters = ((nibbles + 6 * EACH_BYTE) >> 4) & EACH_BYTE;
+        u128::from(nibbles + u64::from(b'0') * EACH_BYTE + letters * u64::from(b'a' - b'9' - 1))
+    };
+    (eight(value >> 32) << 64 | eight(value & 0xffff_ffff)).to_be_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn numbers_are_written_as_fmt_writes_them(bits: u64, shift in 0..=64u32, width in 0..80usize) {
+            let value = bits.checked_shr(shift).unwrap_or(0);
+            let (signed, byte, zeros) = (value as i32, value as u8, width % 10);
+            let mut out = Vec::new();
+            out.hex(value).address(value).decimal(width, signed).zero_padded(zeros, value).hex_byte(byte);
+            let expected = format!("{value:x}{value:16x}{signed:width$}{value:0zeros$}{byte:02x}");
+            prop_assert_eq!(String::from_utf8(out).unwrap(), expected);
+        }
+    }
+}
