@@ -1,0 +1,55 @@
+//! Recordings that a test makes up record by record, for what can't be provoked or must be exact.
+
+use std::fs::File;
+use std::path::Path;
+
+use dwell_format::attr::{kind, software};
+use dwell_format::{
+    Attr, AttrFlags, Body, Event, Header, Misc, Nanos, Sample, SampleId, SampleType, Task, WriteOptions,
+    Writer,
+};
+
+/// A recording of one event, `cpu-clock`. Each record is a microsecond later than the last.
+pub struct MadeUp {
+    event: Event,
+    records: Vec<u8>,
+    pub now: Nanos,
+}
+
+impl MadeUp {
+    pub fn new() -> Self {
+        Self::with_fields(SampleType::IP | SampleType::TID | SampleType::TIME | SampleType::PERIOD)
+    }
+
+    pub fn with_fields(sample_type: SampleType) -> Self {
+        let plain = Attr::new(kind::SOFTWARE, software::CPU_CLOCK);
+        let attr = Attr { sample_type, sample_period: 1000, flags: AttrFlags::SAMPLE_ID_ALL, ..plain };
+        Self { event: Event::new("cpu-clock", attr, vec![1]), records: Vec::new(), now: Nanos(0) }
+    }
+
+    pub fn record(&mut self, task: Task, misc: Misc, body: Body) -> &mut Self {
+        let id = SampleId { task, time: self.tick(), id: 1, ..SampleId::default() };
+        self.event.write_record(&body, misc, &id, &mut self.records);
+        self
+    }
+
+    /// A sample in user space.
+    pub fn sample(&mut self, task: Task, ip: u64) -> &mut Self {
+        let time = self.tick();
+        let sample = Sample { misc: Misc::USER, id: 1, ip, task, time, period: 1000, ..Sample::default() };
+        self.event.write_sample(&sample, &mut self.records);
+        self
+    }
+
+    pub fn save(&self, path: &Path) {
+        let header = Header::new([self.event.clone()]);
+        let mut writer = Writer::file(File::create(path).unwrap(), &header, WriteOptions::default()).unwrap();
+        writer.write(&self.records).unwrap();
+        writer.finish(&header).unwrap();
+    }
+
+    fn tick(&mut self) -> Nanos {
+        self.now.0 += 1000;
+        self.now
+    }
+}
