@@ -8,7 +8,7 @@ use std::path::Path;
 
 use dwell_format::features::BuildId;
 use dwell_format::{Misc, Pid, Reader, SampleType};
-use dwell_replay::{DsoId, DsoKind, Dsos, FrameId, Options, Replay};
+use dwell_replay::{DsoId, DsoKind, Dsos, Options, Replay};
 use dwell_symbols::{Cache, CacheError, Search};
 
 const VDSO: &[u8] = b"[vdso]";
@@ -35,8 +35,7 @@ pub fn build_ids(recording: File, listed: Listed) -> Result<Vec<BuildId>, dwell_
     // After the last record comes the complaint that the file is not finished.
     while let Ok(Some(_)) = replay.next_batch() {}
     let tables = replay.tables();
-    let sampled: BTreeSet<DsoId> =
-        (0..tables.frame_count() as u32).filter_map(|frame| tables.frame(FrameId(frame)).dso).collect();
+    let sampled = tables.sampled_dsos();
     let dsos = tables.machine().dsos();
     let wanted = dsos.iter().map(|(id, _)| id).filter(|id| all || sampled.contains(id));
     let mut seen = BTreeSet::new();

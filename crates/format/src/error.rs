@@ -1,7 +1,7 @@
 //! What can be wrong with a recording.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A fault within one record or section, whose place in the file the parser doesn't know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,4 +42,14 @@ pub enum Error {
     TooLarge { offset: u64, what: &'static str, limit: usize },
     #[error("{}: {cause}", path.display())]
     InPart { path: PathBuf, cause: Box<Error> },
+}
+
+impl Error {
+    /// Names the file of a directory that the fault is in, if it is in one.
+    pub(crate) fn in_part(self, path: Option<&Path>) -> Self {
+        match path {
+            Some(path) => Self::InPart { path: path.to_owned(), cause: Box::new(self) },
+            None => self,
+        }
+    }
 }

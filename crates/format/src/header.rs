@@ -146,7 +146,7 @@ impl Header {
 }
 
 /// Reads an attr whose own `size` field says where it ends.
-fn parse_sized_attr(cursor: &mut Cursor) -> Result<Attr, Malformed> {
+pub(crate) fn parse_sized_attr(cursor: &mut Cursor) -> Result<Attr, Malformed> {
     let size = match cursor.clone().u64("an attr")? >> 32 {
         0 => Attr::MIN_SIZE as u64,
         size if size < Attr::MIN_SIZE as u64 => return Err(cursor.fault("an attr of at least 64 bytes")),

@@ -31,6 +31,7 @@ mod error;
 mod event;
 pub mod features;
 mod header;
+pub mod note;
 mod ordered;
 mod read;
 pub mod record;

@@ -120,11 +120,11 @@ impl Ordered {
                 self.queued.push(place);
                 continue;
             }
+            self.ready.push_back(place);
             if record.kind() == Kind::FINISHED_ROUND && !self.ignores_rounds {
                 self.release(self.settled);
                 self.settled = self.latest;
             }
-            self.ready.push_back(place);
         }
         self.held_bytes += owned_size(&chunk);
         self.held.push_back(Held { chunk: (waiting > 0).then(|| Arc::new(chunk)), waiting });

@@ -1,5 +1,6 @@
 //! Sample records.
 
+use crate::record::HEADER_SIZE;
 use crate::{
     Attr, BranchSampleType, Cursor, Kind, Malformed, Misc, Nanos, Put, ReadFormat, Record, SampleType, Task,
     Words,
@@ -88,6 +89,8 @@ pub struct Branch {
     pub speculation: u8,
     pub extended_kind: u8,
     pub privilege: u8,
+    /// The flags that have no meaning yet.
+    pub reserved: u32,
 }
 
 impl<'a> Branches<'a> {
@@ -108,6 +111,7 @@ impl<'a> Branches<'a> {
                 speculation: bits(24, 2) as u8,
                 extended_kind: bits(26, 4) as u8,
                 privilege: bits(30, 3) as u8,
+                reserved: bits(33, 31) as u32,
             }
         })
     }
@@ -275,6 +279,10 @@ impl<'a> Sample<'a> {
 
     /// Appends this as a sample of the event `attr`. It must fit in a record.
     pub fn write(&self, attr: &Attr, out: &mut Vec<u8>) {
+        Record::write(Kind::SAMPLE, self.misc, out, |out| self.put_fields(attr, out));
+    }
+
+    fn put_fields(&self, attr: &Attr, out: &mut Vec<u8>) {
         let has = |field| attr.sample_type.intersects(field);
         let word = |out: &mut Vec<u8>, field, value| {
             if has(field) {
@@ -288,59 +296,66 @@ impl<'a> Sample<'a> {
             out.extend_from_slice(bytes);
             out.resize(out.len() + size - bytes.len(), 0);
         };
-        Record::write(Kind::SAMPLE, self.misc, out, |out| {
-            word(out, SampleType::IDENTIFIER, self.id);
-            word(out, SampleType::IP, self.ip);
-            if has(SampleType::TID) {
-                out.put_task(self.task);
+        word(out, SampleType::IDENTIFIER, self.id);
+        word(out, SampleType::IP, self.ip);
+        if has(SampleType::TID) {
+            out.put_task(self.task);
+        }
+        word(out, SampleType::TIME, self.time.0);
+        word(out, SampleType::ADDR, self.addr);
+        word(out, SampleType::ID, self.id);
+        word(out, SampleType::STREAM_ID, self.stream_id);
+        word(out, SampleType::CPU, self.cpu.unwrap_or(u32::MAX).into());
+        word(out, SampleType::PERIOD, self.period);
+        if has(SampleType::READ) {
+            out.extend_from_slice(self.reading.words.bytes());
+        }
+        if has(SampleType::CALLCHAIN) {
+            out.put_u64(self.callchain.len() as u64);
+            out.extend_from_slice(self.callchain.bytes());
+        }
+        if has(SampleType::RAW) {
+            padded(out, self.raw, 4);
+        }
+        if has(SampleType::BRANCH_STACK) {
+            out.put_u64(self.branches.entries.len() as u64 / 3);
+            if attr.branch_sample_type.contains(BranchSampleType::HW_INDEX) {
+                out.put_u64(self.branches.hardware_index);
             }
-            word(out, SampleType::TIME, self.time.0);
-            word(out, SampleType::ADDR, self.addr);
-            word(out, SampleType::ID, self.id);
-            word(out, SampleType::STREAM_ID, self.stream_id);
-            word(out, SampleType::CPU, self.cpu.unwrap_or(u32::MAX).into());
-            word(out, SampleType::PERIOD, self.period);
-            if has(SampleType::READ) {
-                out.extend_from_slice(self.reading.words.bytes());
+            out.extend_from_slice(self.branches.entries.bytes());
+            out.extend_from_slice(self.branches.counters.bytes());
+        }
+        if has(SampleType::REGS_USER) {
+            self.user_registers.write(out);
+        }
+        if has(SampleType::STACK_USER) {
+            padded(out, self.user_stack, 8);
+            if !self.user_stack.is_empty() {
+                out.put_u64(self.user_stack.len() as u64);
             }
-            if has(SampleType::CALLCHAIN) {
-                out.put_u64(self.callchain.len() as u64);
-                out.extend_from_slice(self.callchain.bytes());
-            }
-            if has(SampleType::RAW) {
-                padded(out, self.raw, 4);
-            }
-            if has(SampleType::BRANCH_STACK) {
-                out.put_u64(self.branches.entries.len() as u64 / 3);
-                if attr.branch_sample_type.contains(BranchSampleType::HW_INDEX) {
-                    out.put_u64(self.branches.hardware_index);
-                }
-                out.extend_from_slice(self.branches.entries.bytes());
-                out.extend_from_slice(self.branches.counters.bytes());
-            }
-            if has(SampleType::REGS_USER) {
-                self.user_registers.write(out);
-            }
-            if has(SampleType::STACK_USER) {
-                padded(out, self.user_stack, 8);
-                if !self.user_stack.is_empty() {
-                    out.put_u64(self.user_stack.len() as u64);
-                }
-            }
-            word(out, SampleType::WEIGHT | SampleType::WEIGHT_STRUCT, self.weight);
-            word(out, SampleType::DATA_SRC, self.data_source);
-            word(out, SampleType::TRANSACTION, self.transaction);
-            if has(SampleType::REGS_INTR) {
-                self.interrupt_registers.write(out);
-            }
-            word(out, SampleType::PHYS_ADDR, self.physical_addr);
-            word(out, SampleType::CGROUP, self.cgroup);
-            word(out, SampleType::DATA_PAGE_SIZE, self.data_page_size);
-            word(out, SampleType::CODE_PAGE_SIZE, self.code_page_size);
-            if has(SampleType::AUX) {
-                padded(out, self.aux, 8);
-            }
-        });
+        }
+        word(out, SampleType::WEIGHT | SampleType::WEIGHT_STRUCT, self.weight);
+        word(out, SampleType::DATA_SRC, self.data_source);
+        word(out, SampleType::TRANSACTION, self.transaction);
+        if has(SampleType::REGS_INTR) {
+            self.interrupt_registers.write(out);
+        }
+        word(out, SampleType::PHYS_ADDR, self.physical_addr);
+        word(out, SampleType::CGROUP, self.cgroup);
+        word(out, SampleType::DATA_PAGE_SIZE, self.data_page_size);
+        word(out, SampleType::CODE_PAGE_SIZE, self.code_page_size);
+        if has(SampleType::AUX) {
+            padded(out, self.aux, 8);
+        }
+    }
+
+    /// Where the size of the stack copy stands in its record.
+    pub fn stack_offset(&self, attr: &Attr) -> usize {
+        let earlier =
+            SampleType::from_bits_retain(SampleType::STACK_USER.bits() - 1) | SampleType::IDENTIFIER;
+        let mut before = Vec::new();
+        self.put_fields(&Attr { sample_type: attr.sample_type & earlier, ..attr.clone() }, &mut before);
+        HEADER_SIZE + before.len()
     }
 
     /// The weight proper and the two latencies that [`SampleType::WEIGHT_STRUCT`] packs beside it.

@@ -13,6 +13,7 @@
 //!
 //! Raw payloads and stack copies stay as they are: they are the recorded machine's memory.
 
+use crate::note::cpu_form;
 use crate::record::HEADER_SIZE;
 use crate::{Attr, BranchSampleType, Events, Feature, Kind, Misc, ReadFormat, Reading, SampleType};
 
@@ -186,8 +187,12 @@ impl<'a> Swapper<'a> {
             Kind::AUXTRACE => "8884444",
             Kind::AUXTRACE_ERROR => "44444488",
             Kind::STAT => "844888",
-            Kind::EVENT_UPDATE => "88",
-            Kind::CPU_MAP => "2*",
+            Kind::EVENT_UPDATE => match (self.number(8), self.number(8)) {
+                (1, _) => "8",
+                (3, _) => self.cpus(),
+                _ => "",
+            },
+            Kind::CPU_MAP => self.cpus(),
             Kind::THREAD_MAP => {
                 for _ in 0..self.number(8).min(self.rest.len() as u64) {
                     self.shape("8....", 0);
@@ -207,6 +212,19 @@ impl<'a> Swapper<'a> {
             _ => "",
         };
         self.shape(shape, 0);
+    }
+
+    /// Turns the start of a set of CPUs, and returns the shape of the rest.
+    fn cpus(&mut self) -> &'static str {
+        match self.number(2) as u16 {
+            cpu_form::LIST => "2*",
+            cpu_form::MASK if (self.number(2), self.number(2)).1 == 8 => ".8*",
+            cpu_form::MASK => "4*",
+            _ => {
+                self.take(2);
+                "22"
+            }
+        }
     }
 
     fn fields(&mut self, present: SampleType, shapes: &[(SampleType, &str)]) {

@@ -126,15 +126,19 @@ impl Batch {
         (record, self.header.events.body(record).expect("the record was decoded when its item was made").0)
     }
 
-    /// Where an item's record stands in the file, if it does.
-    pub fn offset(&self, item: &Item) -> Option<u64> {
-        let (Item::Other(Sideband { index, .. }) | Item::Sample(Hit { source: Source::Round(index), .. })) =
-            *item
-        else {
-            return None;
-        };
-        let (chunk, position) = self.round.source(index as usize);
-        Some(chunk.offset_of(position))
+    /// Every record that was read for it, even those that gave no item.
+    pub fn round(&self) -> &Round {
+        &self.round
+    }
+
+    /// The index of an item's record in [`Self::round`], unless it was put together from several.
+    pub fn place(&self, item: &Item) -> Option<usize> {
+        match *item {
+            Item::Other(Sideband { index, .. }) | Item::Sample(Hit { source: Source::Round(index), .. }) => {
+                Some(index as usize)
+            }
+            Item::Sample(_) => None,
+        }
     }
 
     /// The address space of a sample's process at its moment.

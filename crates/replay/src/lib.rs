@@ -21,6 +21,7 @@
 //! stacks whatever their addresses. Nothing is named until someone asks.
 
 mod batch;
+mod census;
 mod decode;
 mod dso;
 mod filter;
@@ -36,6 +37,7 @@ mod times;
 mod unwinding;
 
 pub use batch::{Batch, Hit, Item, Sideband};
+pub use census::{Census, EventCensus};
 pub use decode::{OFF_CPU_EVENT, decode, is_off_cpu};
 pub use dso::{Dso, DsoId, DsoKind, Dsos};
 pub use filter::Filter;

@@ -1,6 +1,7 @@
 //! The distinct frames and stacks of a recording, and their names.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use dwell_format::CpuMode;
 use dwell_symbols::{Binding, SourceFrame, demangle};
@@ -115,6 +116,11 @@ impl Tables {
     /// A binary.
     pub fn dso(&self, id: DsoId) -> &Dso {
         &self.machine.dsos()[id]
+    }
+
+    /// The binaries that any frame so far is in.
+    pub fn sampled_dsos(&self) -> BTreeSet<DsoId> {
+        (0..self.frame_count() as u32).filter_map(|frame| self.frame(FrameId(frame)).dso).collect()
     }
 
     /// How many frames there are.

@@ -19,7 +19,16 @@ pub fn build_id_of(path: &Path) -> Option<Vec<u8>> {
 
 /// The build id of the running kernel.
 pub fn running_kernel_build_id() -> Option<Vec<u8>> {
-    let notes = std::fs::read("/sys/kernel/notes").ok()?;
+    in_notes_file("/sys/kernel/notes")
+}
+
+/// The build id of a module that the running kernel has loaded.
+pub fn module_build_id(name: &str) -> Option<Vec<u8>> {
+    in_notes_file(&format!("/sys/module/{name}/notes/.note.gnu.build-id"))
+}
+
+fn in_notes_file(path: &str) -> Option<Vec<u8>> {
+    let notes = std::fs::read(path).ok()?;
     let endian = Endianness::default();
     build_id_in_notes(NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &notes).ok()?, endian)
 }

@@ -35,7 +35,7 @@ pub mod unwind;
 mod vdso;
 
 pub use binary::Binary;
-pub use build_id::{build_id_hex, build_id_of, build_ids_match, running_kernel_build_id};
+pub use build_id::{build_id_hex, build_id_of, build_ids_match, module_build_id, running_kernel_build_id};
 pub use cache::{Cache, CacheEntry, CacheError};
 pub use demangle::{demangle, demangle_without_parameters};
 pub use elf::Machine;

@@ -1,7 +1,10 @@
 //! Shows recordings and their analyses. Text that programs parse has perf's layout.
 
 pub mod attr_text;
+pub mod census;
+pub mod dump;
 pub mod event_list;
+pub mod hardware;
 pub mod header;
 pub mod plain;
 pub mod record_text;

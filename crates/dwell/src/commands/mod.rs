@@ -1,21 +1,26 @@
 //! The commands, one module each.
 
+mod buildid;
 mod evlist;
 mod record;
 mod script;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::options::{Stop, Table, suggestion};
+use crate::options::{Stop, Table, set, suggestion};
 
 type Run = fn(Vec<OsString>) -> Result<ExitCode>;
 
 /// Each command's name, summary and entry point.
 const COMMANDS: &[(&str, &str, Run)] = &[
+    ("buildid-cache", "Add, list and remove cached copies of binaries", buildid::cache::run),
+    ("buildid-list", "List the build ids in a recording", buildid::list::run),
     ("evlist", "List the events of a recording", evlist::run),
     ("help", "Show the commands, or one command's flags", help),
     ("record", "Sample a command, processes or CPUs into perf.data", record::run),
@@ -28,17 +33,34 @@ const PERF_COMMANDS: &str = "annotate archive bench buildid-cache buildid-list c
     diff evlist ftrace inject iostat kallsyms kmem kvm kwork list lock mem probe record report sched script \
     stat test timechart top trace";
 
+/// The flags that come before the command.
+#[derive(Default)]
+struct Globals {
+    wants_version: bool,
+    buildid_dir: Option<PathBuf>,
+}
+
 /// Runs the command that `arguments` name.
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let mut wants_version = false;
-    let table = Table::new("", "[FLAGS] COMMAND [ARGUMENTS]", &overview())
-        .switch("-v --version", "Show dwell's version", |wants, on| *wants = on)
+    let mut globals = Globals::default();
+    let table = Table::<Globals>::new("", "[FLAGS] COMMAND [ARGUMENTS]", &overview())
+        .switch("-v --version", "Show dwell's version", |globals, on| globals.wants_version = on)
+        .value("--buildid-dir DIR", "Keep the build-id cache in DIR [~/.debug]", |globals, value| {
+            set(&mut globals.buildid_dir, std::path::absolute(value.path())?)
+        })
         .switch("--no-pager", "Write straight to the terminal, as dwell always does", |_, _| ())
         .lacking("-p --paginate, --exec-path, --debug, --debug-file, --list-cmds, --debugfs-dir")
         .ends_at_operand();
-    let mut arguments = table.parse(&mut wants_version, arguments)?.into_iter();
-    if wants_version {
+    let mut arguments = table.parse(&mut globals, arguments)?.into_iter();
+    if globals.wants_version {
         return version(Vec::new());
+    }
+    if let Some(directory) = globals.buildid_dir {
+        // As with perf, the variable also reaches scripts and workloads. Starting afresh is the safe
+        // way to set it.
+        let error =
+            Command::new(std::env::current_exe()?).args(arguments).env("PERF_BUILDID_DIR", directory).exec();
+        return Err(error).context("--buildid-dir");
     }
     let name = arguments.next().ok_or_else(|| Stop::Help(table.help()))?;
     find(&name.to_string_lossy())?(arguments.collect())

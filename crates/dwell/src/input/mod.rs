@@ -25,6 +25,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// A recording that another flag than `-i` names.
+    pub fn new(path: &Path, force: bool) -> Self {
+        Self { path: Some(path.to_owned()), force }
+    }
+
     /// `-i` and `-f`.
     pub fn flags() -> Table<Self> {
         Table::<Self>::shared()

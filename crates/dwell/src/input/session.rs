@@ -73,6 +73,11 @@ impl Session {
         for warning in warnings::about(&self.replay) {
             let _ = writeln!(io::stderr(), "Warning: {warning}");
         }
+        self.finish_quietly()
+    }
+
+    /// For output that is no profile: only fails if the recording was not whole.
+    pub fn finish_quietly(self) -> Result<()> {
         let samples = self.replay.quality().samples;
         self.fault
             .map_or(Ok(()), Err)

@@ -1,6 +1,7 @@
 //! Runs of whole records.
 
 use std::ops::{Deref, Range};
+use std::path::Path;
 use std::sync::Arc;
 
 use dwell_sys::MappedFile;
@@ -56,6 +57,7 @@ pub struct Chunk {
     pub(super) storage: Arc<Storage>,
     pub(super) range: Range<usize>,
     pub(super) origin: Origin,
+    pub(super) file: Option<Arc<Path>>,
 }
 
 impl Chunk {
@@ -65,7 +67,7 @@ impl Chunk {
     }
 
     pub(super) fn owned(records: Vec<u8>, origin: Origin) -> Self {
-        Self { range: 0..records.len(), storage: Arc::new(Storage::Owned(records)), origin }
+        Self { range: 0..records.len(), storage: Arc::new(Storage::Owned(records)), origin, file: None }
     }
 
     /// All its records, end to end.
@@ -93,6 +95,11 @@ impl Chunk {
         self.origin.offset_of(position)
     }
 
+    /// Which of a directory's files it is from.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
     /// Whether its records were compressed.
     pub fn was_compressed(&self) -> bool {
         matches!(self.origin, Origin::Compressed(_))
@@ -100,7 +107,7 @@ impl Chunk {
 
     /// Places a fault in the record at `position`.
     pub fn locate(&self, position: usize, fault: Malformed) -> Error {
-        self.origin.locate(position, fault)
+        self.origin.locate(position, fault).in_part(self.file())
     }
 }
 

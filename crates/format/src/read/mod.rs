@@ -80,14 +80,14 @@ impl Reader {
         if !path.is_dir() {
             return Self::from_file(File::open(path)?);
         }
-        let in_part = |path: PathBuf| move |cause| Error::InPart { path, cause: Box::new(cause) };
         let main = path.join("data");
         let opened = File::open(&main).map_err(Error::from).and_then(Self::from_file);
-        let mut reader = opened.map_err(in_part(main))?;
+        let mut reader = opened.map_err(|cause| cause.in_part(Some(&main)))?;
+        reader.parts.iter_mut().for_each(|part| part.path = Some(main.as_path().into()));
         for path in numbered_files(path)? {
-            let storage = map(&path).map_err(in_part(path.clone()))?;
+            let storage = map(&path).map_err(|cause| cause.in_part(Some(&path)))?;
             reader.size = reader.size.map(|size| size + storage.len() as u64);
-            reader.parts.push_back(Part::whole(storage, path));
+            reader.parts.push_back(Part::whole(storage, &path));
             reader.has_rounds = false;
         }
         Ok(reader)

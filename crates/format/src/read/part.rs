@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use zstd::stream::raw::{DParameter, Decoder, InBuffer, Operation, OutBuffer};
@@ -26,7 +26,7 @@ pub(super) struct Part {
     gathered: Gathered,
     expander: Expander,
     /// Its name, if it is one of a directory's files.
-    path: Option<PathBuf>,
+    pub(super) path: Option<Arc<Path>>,
 }
 
 enum Input {
@@ -39,9 +39,9 @@ impl Part {
         Self::new(range.start as u64, Input::Stored { storage: Arc::new(storage), rest: range })
     }
 
-    pub(super) fn whole(storage: Storage, path: PathBuf) -> Self {
+    pub(super) fn whole(storage: Storage, path: &Path) -> Self {
         let size = storage.len();
-        Self { path: Some(path), ..Self::range(storage, 0..size) }
+        Self { path: Some(path.into()), ..Self::range(storage, 0..size) }
     }
 
     pub(super) fn stream(stream: Box<dyn Read + Send>, offset: u64) -> Self {
@@ -53,10 +53,9 @@ impl Part {
     }
 
     pub(super) fn next_chunk(&mut self, state: &mut State) -> Result<Option<Chunk>, Error> {
-        self.expanded_or_plain(state).map_err(|cause| match self.path.clone() {
-            Some(path) => Error::InPart { path, cause: Box::new(cause) },
-            None => cause,
-        })
+        let mut chunk = self.expanded_or_plain(state).map_err(|cause| cause.in_part(self.path.as_deref()))?;
+        chunk.iter_mut().for_each(|chunk| chunk.file.clone_from(&self.path));
+        Ok(chunk)
     }
 
     fn expanded_or_plain(&mut self, state: &mut State) -> Result<Option<Chunk>, Error> {
@@ -82,7 +81,10 @@ impl Part {
             return match framed.size {
                 0 if rest.start == rest.end => Ok(None),
                 0 => Err(self.cut()),
-                _ => Ok(Some((Chunk { storage: Arc::clone(storage), range, origin }, framed.compressed))),
+                _ => Ok(Some((
+                    Chunk { storage: Arc::clone(storage), range, origin, file: None },
+                    framed.compressed,
+                ))),
             };
         }
         loop {
