@@ -151,6 +151,17 @@ impl Batch {
         self.views[hit.view as usize].mapping_at(mode, address)
     }
 
+    /// The address that a frame of a sample's stack had at the sample's moment.
+    pub fn address_of(&self, hit: &Hit, frame: Frame) -> u64 {
+        let address_in = |mapping: &Mapping| {
+            let distance =
+                frame.offset.checked_sub(mapping.offset).filter(|_| Some(mapping.dso) == frame.dso)?;
+            mapping.start.checked_add(distance).filter(|&address| address < mapping.end)
+        };
+        let is_in_file = frame.mode == CpuMode::User && frame.dso.is_some();
+        is_in_file.then(|| self.space(hit).mappings().find_map(address_in)).flatten().unwrap_or(frame.offset)
+    }
+
     /// Where an address of unknown mode, such as a branch target or a data address, was at a
     /// sample's moment. See [`crate::Replay::frame_at`] for a frame with a number.
     pub fn locate(&self, tables: &Tables, hit: &Hit, address: u64) -> Frame {

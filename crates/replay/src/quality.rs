@@ -14,7 +14,7 @@ pub struct Quality {
     /// Records that the kernel had no room for, as it reported them along the way.
     lost_records: u64,
     /// Samples that were lost, which recorders report again at the end.
-    lost_samples: u64,
+    pub lost_samples: u64,
     /// Pauses in sampling.
     pub throttled: Throttled,
     /// Stacks whose unwinding is known to have missed callers.

@@ -155,6 +155,12 @@ impl Replay {
         self.position
     }
 
+    /// Gives the samples to come no stacks, which saves unwinding them.
+    pub fn skip_stacks(&mut self) {
+        self.options.max_stack = 0;
+        self.resolver = Resolver::new(0);
+    }
+
     /// The frame of another address of a sample, such as a branch target.
     pub fn frame_at(&mut self, batch: &Batch, hit: &Hit, address: u64) -> FrameId {
         self.resolver.frame(&mut self.tables, batch.moment(hit), batch.mode_of(hit, address), address)

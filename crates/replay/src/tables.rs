@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use dwell_format::CpuMode;
 use dwell_symbols::{Binding, SourceFrame, demangle};
+use dwell_tracepoint::KernelNames;
 use hashbrown::HashMap;
 
 use crate::intern::Slices;
@@ -87,6 +88,14 @@ pub struct Tables {
     stacks: Slices<FrameId>,
     demangles_user: bool,
     demangles_kernel: bool,
+}
+
+impl KernelNames for Tables {
+    fn write_name(&self, address: u64, out: &mut Vec<u8>) -> Option<u64> {
+        let (symbol, address) = self.machine.dsos().kernel_symbol_at(address)?;
+        out.extend_from_slice(symbol.name);
+        Some(address.wrapping_sub(symbol.start))
+    }
 }
 
 impl Tables {

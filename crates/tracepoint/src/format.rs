@@ -109,6 +109,11 @@ impl Format {
         }
     }
 
+    /// Appends one field's value as it is stored.
+    pub fn print_raw_field(&self, field: &Field, raw: &[u8], out: &mut Vec<u8>) {
+        field.print_raw(raw, out);
+    }
+
     /// The tables of `__print_flags` and `__print_symbolic`, in the order of the print format.
     pub fn value_tables(&self) -> &[Arc<ValueTable>] {
         self.program().map_or(&[], |program| &program.tables)
