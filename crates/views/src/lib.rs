@@ -8,4 +8,5 @@ pub mod hardware;
 pub mod header;
 pub mod plain;
 pub mod record_text;
+pub mod report;
 pub mod script;

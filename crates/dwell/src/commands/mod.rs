@@ -3,6 +3,7 @@
 mod buildid;
 mod evlist;
 mod record;
+mod report;
 mod script;
 
 use std::ffi::OsString;
@@ -24,6 +25,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("evlist", "List the events of a recording", evlist::run),
     ("help", "Show the commands, or one command's flags", help),
     ("record", "Sample a command, processes or CPUs into perf.data", record::run),
+    ("report", "Sum a recording's samples by function, thread or any other key", report::run),
     ("script", "Print each sample of a recording", script::run),
     ("version", "Show dwell's version", version),
 ];

@@ -20,6 +20,7 @@ pub struct Input {
     /// All but the windows of time, which need the header.
     pub filter: Filter,
     pub times: Option<TimeRanges>,
+    pub times_as_given: Option<String>,
 }
 
 impl Input {
@@ -85,7 +86,10 @@ impl Input {
             .value(
                 "--time RANGES",
                 "Keep START,STOP in seconds, or shares such as 10%/2 or 0%-10%",
-                |input, value| set(&mut input.times, value.parse::<TimeRanges>()?),
+                |input, value| {
+                    input.times_as_given = Some(value.text()?.to_owned());
+                    set(&mut input.times, value.parse::<TimeRanges>()?)
+                },
             )
     }
 }

@@ -1,0 +1,132 @@
+//! Stacks as lists of sites, each made once.
+
+use std::ops::Range;
+
+use dwell_replay::{Batch, FrameId, Hit, StackId};
+use hashbrown::HashMap;
+use regex_lite::Regex;
+
+use super::sites::{Naming, SiteId, Sites};
+use super::{Direction, Settings};
+
+/// A chain's number in [`Chains`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ChainId(pub u32);
+
+impl ChainId {
+    pub const EMPTY: Self = Self(0);
+}
+
+/// What a report makes of a stack.
+#[derive(Clone, Default)]
+pub(super) struct Chain {
+    sites: Range<usize>,
+    /// The first site that matches the pattern for parents.
+    pub parent: Option<SiteId>,
+    /// The frame that is charged in place of the sampled one, because its callees are ignored.
+    pub charged: Option<FrameId>,
+}
+
+/// What is known of a stack.
+#[derive(Clone, Copy)]
+enum Known {
+    Nothing,
+    Everywhere(ChainId),
+    /// It has addresses in it, which differ among address spaces.
+    PerSpace,
+}
+
+/// The chains so far.
+pub(super) struct Chains {
+    list: Vec<Chain>,
+    /// The sites of all chains end to end, each in the order in which it is shown.
+    sites: Vec<SiteId>,
+    by_stack: Vec<Known>,
+    by_space: HashMap<(StackId, u32), ChainId>,
+    parents: Option<Matcher>,
+    ignored: Option<Matcher>,
+}
+
+/// Remembers which sites are in a function that matches a pattern.
+struct Matcher {
+    pattern: Regex,
+    known: HashMap<SiteId, bool>,
+}
+
+impl Matcher {
+    fn new(pattern: &Regex) -> Self {
+        Self { pattern: pattern.clone(), known: HashMap::new() }
+    }
+
+    fn matches(&mut self, site: SiteId, sites: &Sites) -> bool {
+        let name = sites[site].name();
+        let test = || name.is_some_and(|name| self.pattern.is_match(&String::from_utf8_lossy(name)));
+        *self.known.entry(site).or_insert_with(test)
+    }
+}
+
+impl Chains {
+    pub fn new(settings: &Settings, finds_parents: bool) -> Self {
+        Self {
+            list: vec![Chain::default()],
+            sites: Vec::new(),
+            by_stack: vec![Known::Everywhere(ChainId::EMPTY)],
+            by_space: HashMap::new(),
+            parents: finds_parents.then(|| Matcher::new(&settings.parent)),
+            ignored: settings.ignore_callees.as_ref().map(Matcher::new),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, id: ChainId) -> &Chain {
+        &self.list[id.0 as usize]
+    }
+
+    #[inline]
+    pub fn sites(&self, id: ChainId) -> &[SiteId] {
+        &self.sites[self.get(id).sites.clone()]
+    }
+
+    /// The chain of a sample.
+    #[inline]
+    pub fn of(&mut self, batch: &Batch, hit: &Hit, sites: &mut Sites, naming: Naming) -> ChainId {
+        let stack = hit.stack.0 as usize;
+        if self.by_stack.len() <= stack {
+            self.by_stack.resize(naming.tables.stack_count(), Known::Nothing);
+        }
+        let in_space = || (hit.stack, batch.space(hit).version());
+        let known = match self.by_stack[stack] {
+            Known::Nothing => None,
+            Known::Everywhere(chain) => Some(chain),
+            Known::PerSpace => self.by_space.get(&in_space()).copied(),
+        };
+        known.unwrap_or_else(|| {
+            let (chain, has_addresses) = self.add(batch, hit, sites, naming);
+            self.by_stack[stack] = if has_addresses { Known::PerSpace } else { Known::Everywhere(chain) };
+            self.by_space.extend(has_addresses.then(|| (in_space(), chain)));
+            chain
+        })
+    }
+
+    fn add(&mut self, batch: &Batch, hit: &Hit, sites: &mut Sites, naming: Naming) -> (ChainId, bool) {
+        let frames = naming.tables.stack(hit.stack);
+        let depth = self.ignored.as_mut().and_then(|ignored| {
+            frames.iter().rposition(|&frame| ignored.matches(sites.sampled(frame, naming), sites))
+        });
+        let start = self.sites.len();
+        let has_addresses =
+            sites.expand(&frames[depth.unwrap_or(0)..], (batch, hit), naming, &mut self.sites);
+        let own = &mut self.sites[start..];
+        if naming.settings.direction == Direction::FromCaller {
+            own.reverse();
+        }
+        let parent =
+            self.parents.as_mut().and_then(|it| own.iter().copied().find(|&site| it.matches(site, sites)));
+        self.list.push(Chain {
+            sites: start..self.sites.len(),
+            parent,
+            charged: depth.map(|depth| frames[depth]),
+        });
+        (ChainId(self.list.len() as u32 - 1), has_addresses)
+    }
+}

@@ -1,0 +1,120 @@
+//! Samples summed into rows, each with its call tree: what `report` shows.
+//!
+//! ```text
+//! sample --> context (its keys that no frame decides) --+
+//!        \-> stack id ----------------------------------+--> bucket --> rows --> call trees
+//! ```
+//!
+//! A sample costs a lookup of its bucket. Naming is done once for each frame, children totals once
+//! for each bucket, and a call tree only for a row that is shown.
+
+mod chains;
+mod collect;
+mod context;
+mod graphs;
+mod key;
+mod layout;
+mod order;
+mod rows;
+mod settings;
+mod sites;
+mod tree_sort;
+mod value;
+
+pub use collect::Collector;
+pub use graphs::{Graphs, Label};
+pub use key::{Column, Key, KeyError, Measure, Spot, TraceField};
+pub use layout::{Layout, Wishes};
+pub use settings::{Direction, Error, Grain, Settings};
+pub use value::{Place, Value};
+
+use crate::call_tree::Weight;
+
+/// The histograms of a recording.
+pub struct Report {
+    /// One for each event, or group of events.
+    pub histograms: Vec<Histogram>,
+    /// The stacks behind the rows.
+    pub graphs: Graphs,
+}
+
+/// The rows of one event, or of a group of them.
+pub struct Histogram {
+    /// The events, the leader first.
+    pub events: Vec<Member>,
+    /// Present if the events are shown as a group.
+    pub group: Option<Grouping>,
+    /// Its columns.
+    pub layout: Layout,
+    /// The rows of the top level, in order.
+    pub rows: Vec<Row>,
+}
+
+/// Why events are shown side by side.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Grouping {
+    /// They were recorded as a group, which may have a name.
+    Recorded(Option<String>),
+    /// They were not, but the user asked.
+    Forced,
+}
+
+/// One event of a histogram.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// The event's name.
+    pub name: String,
+    /// All that percentages are shares of.
+    pub total: Weight,
+}
+
+/// The samples that have the same value for each key.
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// A value for each key of its level.
+    pub values: Vec<Value>,
+    /// What each event of the histogram adds up to.
+    pub sums: Vec<Sums>,
+    /// The last name that the thread of its first sample had.
+    pub thread_name: Box<[u8]>,
+    /// The rows of the next level, in order.
+    pub rows: Vec<Row>,
+    strands: Vec<graphs::Strand>,
+}
+
+/// What one event's samples add up to in a row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sums {
+    /// The samples taken in the row itself.
+    pub own: Weight,
+    /// The periods of those in the kernel.
+    pub system: u64,
+    /// The periods of those in user space.
+    pub user: u64,
+    /// The periods of the samples that have the row in their stack, each once. Without children
+    /// totals, those of its own.
+    pub children: u64,
+}
+
+impl Sums {
+    /// One of the sums.
+    pub fn of(&self, measure: Measure) -> u64 {
+        match measure {
+            Measure::Children => self.children,
+            Measure::Overhead | Measure::Period => self.own.period,
+            Measure::System => self.system,
+            Measure::User => self.user,
+            Measure::Samples => self.own.samples,
+        }
+    }
+}
+
+impl Histogram {
+    /// A sum of periods as a percentage of the total of one of the events.
+    pub fn percent(&self, member: usize, period: u64) -> f64 {
+        match self.events[member].total.period {
+            0 => 0.0,
+            total => 100.0 * period as f64 / total as f64,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The order of rows.
+
+use std::cmp::Ordering;
+
+use super::rows::Tally;
+use super::tree_sort::tree_sort;
+use super::{Column, Direction, Key, Layout, Measure, Settings};
+
+/// One thing that rows are compared by.
+enum Rule {
+    Measure(Measure),
+    /// The value at this index.
+    Value(usize),
+}
+
+pub(super) struct Order<'a> {
+    rules: Vec<Rule>,
+    settings: &'a Settings,
+}
+
+impl<'a> Order<'a> {
+    /// The order of rows that have values for `keys`.
+    pub fn new(layout: &Layout, keys: &[Key], settings: &'a Settings) -> Self {
+        let rule = |column: &Column| match column {
+            Column::Measure(measure) => Some(Rule::Measure(*measure)),
+            Column::Key(key) => keys.iter().position(|ours| ours == key).map(Rule::Value),
+        };
+        Self { rules: layout.order.iter().filter_map(rule).collect(), settings }
+    }
+
+    pub fn sorted(&self, mut tallies: Vec<Tally>) -> Vec<Tally> {
+        tallies.sort_unstable_by(|ours, theirs| ours.values.cmp(&theirs.values));
+        let order = tree_sort(tallies.len(), |new, old| self.compare(&tallies[new], &tallies[old]).is_lt());
+        let mut tallies = Vec::from_iter(tallies.into_iter().map(Some));
+        order.into_iter().filter_map(|index| tallies[index].take()).collect()
+    }
+
+    fn compare(&self, ours: &Tally, theirs: &Tally) -> Ordering {
+        let by = |rule: &Rule| match *rule {
+            Rule::Value(index) => ours.values[index].cmp_shown(&theirs.values[index]),
+            Rule::Measure(Measure::Children) => self.by_children(ours, theirs),
+            Rule::Measure(measure) => self.by_measure(measure, ours, theirs),
+        };
+        self.rules.iter().map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// The heavier first: for the chosen member of a group, and then for each in turn.
+    fn by_measure(&self, measure: Measure, ours: &Tally, theirs: &Tally) -> Ordering {
+        let members = [self.settings.group_sort_index].into_iter().chain(0..ours.sums.len());
+        let by =
+            |member: usize| Some(theirs.sums.get(member)?.of(measure).cmp(&ours.sums[member].of(measure)));
+        members.filter_map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// Among equals, a caller has the longer stacks below it, and so comes before its callee.
+    fn by_children(&self, ours: &Tally, theirs: &Tally) -> Ordering {
+        let member = Some(self.settings.group_sort_index).filter(|&it| it < ours.sums.len()).unwrap_or(0);
+        theirs.sums[member].children.cmp(&ours.sums[member].children).then(match self.settings.direction {
+            _ if ours.thread != theirs.thread => Ordering::Equal,
+            Direction::FromCaller => theirs.depth.cmp(&ours.depth),
+            Direction::FromCallee => ours.depth.cmp(&theirs.depth),
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! From buckets to rows.
+
+use dwell_format::{CpuMode, Tid};
+use hashbrown::HashMap;
+
+use super::chains::Chains;
+use super::collect::Bucket;
+use super::context::{ContextId, Contexts, last_name};
+use super::graphs::Strand;
+use super::order::Order;
+use super::sites::{Naming, SiteId, Sites};
+use super::{Key, Layout, Row, Sums, Value};
+
+/// All that was collected.
+pub(super) struct Summer<'a> {
+    pub buckets: &'a [Bucket],
+    pub contexts: &'a Contexts,
+    pub sites: &'a Sites,
+    pub chains: &'a Chains,
+    pub naming: Naming<'a>,
+}
+
+/// A row that is being summed.
+pub(super) struct Tally {
+    /// For the keys of its level and those above.
+    pub values: Vec<Value>,
+    pub sums: Vec<Sums>,
+    /// The thread of its first sample.
+    pub thread: Tid,
+    /// The length of the longest stack in its call graph.
+    pub depth: usize,
+    strands: Vec<Strand>,
+    /// The bucket that was added last, so that a recursive function counts it once.
+    latest: Option<u32>,
+}
+
+/// The rows of one level, under whichever rows above.
+struct Level<'a> {
+    summer: &'a Summer<'a>,
+    keys: &'a [Key],
+    members: usize,
+    has_graphs: bool,
+    tallies: Vec<Tally>,
+    by_values: HashMap<Vec<Value>, u32>,
+    by_site: HashMap<(ContextId, SiteId), u32>,
+    /// For each site, the context that it was last met in and its row there.
+    recent: Vec<Option<(ContextId, u32)>>,
+}
+
+impl Summer<'_> {
+    /// The rows of a histogram whose events have these buckets.
+    pub fn rows(&self, layout: &Layout, members: &[&[u32]]) -> Vec<Row> {
+        let mut keys = Vec::from_iter(layout.keys().cloned());
+        // From the lowest level up, each row taking those that begin with its values.
+        let mut below: HashMap<Vec<Value>, Vec<Row>> = HashMap::new();
+        for (index, level_keys) in layout.levels.iter().enumerate().rev() {
+            let is_lowest = index + 1 == layout.levels.len();
+            let above = keys.len() - level_keys.len();
+            let order = Order::new(layout, &keys, self.naming.settings);
+            let mut siblings: HashMap<Vec<Value>, Vec<Tally>> = HashMap::new();
+            for tally in self.tallies(&keys, members, is_lowest) {
+                siblings.entry_ref(&tally.values[..above]).or_default().push(tally);
+            }
+            let mut row = |mut tally: Tally| Row {
+                rows: below.remove(&tally.values).unwrap_or_default(),
+                values: tally.values.split_off(above),
+                sums: tally.sums,
+                thread_name: last_name(self.naming.tables, tally.thread).into(),
+                strands: tally.strands,
+            };
+            let sorted =
+                |(values, tallies)| (values, order.sorted(tallies).into_iter().map(&mut row).collect());
+            below = siblings.into_iter().map(sorted).collect();
+            keys.truncate(above);
+        }
+        below.into_values().next().unwrap_or_default()
+    }
+
+    fn tallies(&self, keys: &[Key], members: &[&[u32]], is_lowest: bool) -> Vec<Tally> {
+        let mut level = Level {
+            summer: self,
+            keys,
+            members: members.len(),
+            has_graphs: is_lowest && self.naming.settings.graphs.is_some(),
+            tallies: Vec::new(),
+            by_values: HashMap::new(),
+            by_site: HashMap::new(),
+            recent: vec![None; self.sites.all().len()],
+        };
+        for (member, buckets) in members.iter().enumerate() {
+            buckets.iter().for_each(|&bucket| level.add(member, bucket));
+        }
+        level.tallies
+    }
+}
+
+impl Level<'_> {
+    fn add(&mut self, member: usize, index: u32) {
+        let Summer { buckets, sites, chains, naming, .. } = self.summer;
+        let bucket = &buckets[index as usize];
+        let chain = chains.sites(bucket.chain);
+        let has_graph = self.has_graphs && member == 0;
+        let charge = |tally: &mut Tally, skipped: usize| {
+            if tally.latest.replace(index) != Some(index) {
+                let children = &mut tally.sums[member].children;
+                *children = children.saturating_add(bucket.weight.period);
+                if has_graph && skipped < chain.len() {
+                    tally.depth = tally.depth.max(chain.len() - skipped);
+                    tally.strands.push(Strand { bucket: index, skipped: skipped as u32 });
+                }
+            }
+        };
+        if sites[bucket.site].is_wanted {
+            let tally = self.tally(bucket, bucket.site);
+            let sums = &mut tally.sums[member];
+            sums.own += bucket.weight;
+            match naming.tables.frame(sites[bucket.site].frame).mode {
+                CpuMode::Kernel => sums.system = sums.system.saturating_add(bucket.weight.period),
+                CpuMode::User => sums.user = sums.user.saturating_add(bucket.weight.period),
+                _ => {}
+            }
+            charge(tally, 0);
+        }
+        if naming.settings.children {
+            for (skipped, &site) in chain.iter().enumerate().filter(|(_, site)| sites[**site].is_wanted) {
+                charge(self.tally(bucket, site), skipped);
+            }
+        }
+    }
+
+    #[inline]
+    fn tally(&mut self, bucket: &Bucket, site: SiteId) -> &mut Tally {
+        let index = match self.recent[site.0 as usize] {
+            Some((context, index)) if context == bucket.context => index,
+            _ => self.find(bucket, site),
+        };
+        &mut self.tallies[index as usize]
+    }
+
+    fn find(&mut self, bucket: &Bucket, site: SiteId) -> u32 {
+        let Summer { contexts, sites, naming, .. } = *self.summer;
+        let value = |key: &Key| match key.is_per_frame() {
+            true => sites[site].value(key, naming),
+            false => contexts.value(bucket.context, key, sites, naming),
+        };
+        let index = *self.by_site.entry((bucket.context, site)).or_insert_with(|| {
+            *self.by_values.entry(self.keys.iter().map(value).collect()).or_insert_with_key(|values| {
+                self.tallies.push(Tally {
+                    values: values.clone(),
+                    sums: vec![Sums::default(); self.members],
+                    thread: bucket.thread,
+                    depth: 0,
+                    strands: Vec::new(),
+                    latest: None,
+                });
+                self.tallies.len() as u32 - 1
+            })
+        });
+        self.recent[site.0 as usize] = Some((bucket.context, index));
+        index
+    }
+}

@@ -1,0 +1,108 @@
+//! What to sum, and how.
+
+use dwell_format::Nanos;
+use dwell_replay::Filter;
+use regex_lite::Regex;
+
+use super::{KeyError, Wishes};
+
+/// How to make a report.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The columns.
+    pub wishes: Wishes,
+    /// Which samples to keep. Binaries and symbols choose among a stack's frames too.
+    pub filter: Filter,
+    /// Keep only the functions whose name has this in it.
+    pub symbol_part: Option<Vec<u8>>,
+    /// Leave out the samples and frames that have no symbol.
+    pub hide_unresolved: bool,
+    /// Take percentages of what passes the filters, and not of everything.
+    pub relative: bool,
+    /// Add each sample to its callers' rows too.
+    pub children: bool,
+    /// What a line of a call graph stands for, if call graphs are wanted.
+    pub graphs: Option<Grain>,
+    /// Which way stacks are read.
+    pub direction: Direction,
+    /// Make frames of inlined functions.
+    pub inline: bool,
+    /// Keep the directories of source files.
+    pub full_paths: bool,
+    /// Count taken branches and not samples. By default, if the recording has them.
+    pub branches: Option<bool>,
+    /// Show events side by side. By default, those that were recorded as groups.
+    pub group: Option<bool>,
+    /// The member of a group that orders the rows.
+    pub group_sort_index: usize,
+    /// Leave out events that have no samples.
+    pub skip_empty: bool,
+    /// The functions that the parent key looks for.
+    pub parent: Regex,
+    /// Keep only the samples that have a parent.
+    pub needs_parent: bool,
+    /// The functions that are charged with all that they call.
+    pub ignore_callees: Option<Regex>,
+    /// The length of the intervals of the time key.
+    pub time_quantum: Nanos,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            wishes: Wishes::default(),
+            filter: Filter::default(),
+            symbol_part: None,
+            hide_unresolved: false,
+            relative: false,
+            children: true,
+            graphs: Some(Grain::Function),
+            direction: Direction::FromCaller,
+            inline: true,
+            full_paths: false,
+            branches: None,
+            group: None,
+            group_sort_index: 0,
+            skip_empty: true,
+            parent: Regex::new("^sys_|^do_page_fault").expect("the pattern is valid"),
+            needs_parent: false,
+            ignore_callees: None,
+            time_quantum: Nanos(100_000_000),
+        }
+    }
+}
+
+/// What a line of a call graph stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Grain {
+    Function,
+    Address,
+    SourceLine,
+}
+
+/// Which end of a stack comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Direction {
+    FromCaller,
+    FromCallee,
+}
+
+/// Why a recording can't give the report that was asked for.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error(transparent)]
+    Format(#[from] dwell_format::Error),
+    #[error("the recording has no branch stacks; perf record -b makes them")]
+    NoBranches,
+}
+
+impl Settings {
+    pub(super) fn needs_stacks(&self) -> bool {
+        self.children || self.graphs.is_some() || self.ignore_callees.is_some()
+    }
+}

@@ -1,0 +1,220 @@
+//! Frames as a report tells them apart.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use dwell_format::CpuMode;
+use dwell_replay::{Batch, DsoId, FrameId, FunctionId, Hit, Tables};
+use hashbrown::HashMap;
+
+use super::{Key, Place, Settings, Value};
+
+/// A site's number in [`Sites`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct SiteId(pub u32);
+
+/// A frame, or one of the functions that are inlined at a frame.
+pub(super) struct Site {
+    pub frame: FrameId,
+    pub place: Place,
+    /// Which of the frame's source lines is its own, counting from the innermost.
+    pub line_index: usize,
+    /// Whether it passes the filters on binaries and symbols.
+    pub is_wanted: bool,
+}
+
+/// The sites that a frame of a stack stands for, innermost first. None for a frame with no name.
+type Expansion = Range<u32>;
+
+/// The sites so far.
+#[derive(Default)]
+pub(super) struct Sites {
+    list: Vec<Site>,
+    /// By frame.
+    sampled: Vec<Option<SiteId>>,
+    expansions: Vec<Option<Expansion>>,
+    /// As in perf, a stack's frame with no name goes by its address in the process.
+    unnamed: HashMap<(FrameId, u64), SiteId>,
+    functions: HashMap<FunctionId, Place>,
+}
+
+/// What is needed to name a frame.
+#[derive(Clone, Copy)]
+pub(super) struct Naming<'a> {
+    pub tables: &'a Tables,
+    pub settings: &'a Settings,
+}
+
+impl std::ops::Index<SiteId> for Sites {
+    type Output = Site;
+
+    #[inline]
+    fn index(&self, id: SiteId) -> &Site {
+        &self.list[id.0 as usize]
+    }
+}
+
+/// The entry of a table by frame, which grows to have it.
+#[inline]
+fn slot<T: Clone>(table: &mut Vec<Option<T>>, frame: FrameId) -> &mut Option<T> {
+    if table.len() <= frame.0 as usize {
+        table.resize(frame.0 as usize + 1, None);
+    }
+    &mut table[frame.0 as usize]
+}
+
+impl Sites {
+    pub fn all(&self) -> &[Site] {
+        &self.list
+    }
+
+    /// The site of a sample's own address, which is the function that has the symbol.
+    #[inline]
+    pub fn sampled(&mut self, frame: FrameId, naming: Naming) -> SiteId {
+        if let Some(site) = *slot(&mut self.sampled, frame) {
+            return site;
+        }
+        let address = Place::Address(naming.tables.frame(frame).offset);
+        let place = self.function(frame, naming.tables).unwrap_or(address);
+        let site = self.push(frame, place, 0, naming);
+        *slot(&mut self.sampled, frame).insert(site)
+    }
+
+    /// Appends the sites of some frames of a sample's stack, and says whether they hold only for
+    /// its address space.
+    pub fn expand(
+        &mut self,
+        frames: &[FrameId],
+        (batch, hit): (&Batch, &Hit),
+        naming: Naming,
+        out: &mut Vec<SiteId>,
+    ) -> bool {
+        let mut has_addresses = false;
+        for &frame in frames {
+            let expansion = match slot(&mut self.expansions, frame) {
+                Some(expansion) => expansion.clone(),
+                None => self.new_expansion(frame, naming),
+            };
+            if !expansion.is_empty() {
+                out.extend(expansion.map(SiteId));
+            } else if !naming.settings.hide_unresolved {
+                let address = batch.address_of(hit, naming.tables.frame(frame));
+                has_addresses |= naming.tables.frame(frame).mode == CpuMode::User;
+                out.push(self.unnamed(frame, address, naming));
+            }
+        }
+        has_addresses
+    }
+
+    fn unnamed(&mut self, frame: FrameId, address: u64, naming: Naming) -> SiteId {
+        if let Some(&site) = self.unnamed.get(&(frame, address)) {
+            return site;
+        }
+        let site = self.push(frame, Place::Address(address), 0, naming);
+        self.unnamed.insert((frame, address), site);
+        site
+    }
+
+    #[inline(never)]
+    fn new_expansion(&mut self, frame: FrameId, naming: Naming) -> Expansion {
+        let Naming { tables, settings } = naming;
+        let first = self.list.len() as u32;
+        if let (Some(Place::Function { dso, start, name, .. }), Some(id)) =
+            (self.function(frame, tables), tables.frame(frame).dso)
+        {
+            let lines = if settings.inline { tables.source_of(frame) } else { Vec::new() };
+            let outermost = lines.len().saturating_sub(1);
+            for (index, line) in lines[..outermost].iter().enumerate() {
+                let name = tables.shown(id, line.function.as_deref().unwrap_or("??").as_bytes()).into();
+                self.push(
+                    frame,
+                    Place::Function { dso: dso.clone(), start, name, is_inlined: true },
+                    index,
+                    naming,
+                );
+            }
+            self.push(frame, Place::Function { dso, start, name, is_inlined: false }, outermost, naming);
+        }
+        slot(&mut self.expansions, frame).insert(first..self.list.len() as u32).clone()
+    }
+
+    fn function(&mut self, frame: FrameId, tables: &Tables) -> Option<Place> {
+        let function = tables.function_of(frame)?;
+        let place = || Place::Function {
+            dso: tables.dso(function.id.dso).name[..].into(),
+            start: function.start,
+            name: tables.name_of(&function).into(),
+            is_inlined: false,
+        };
+        Some(self.functions.entry(function.id).or_insert_with(place).clone())
+    }
+
+    fn push(&mut self, frame: FrameId, place: Place, line_index: usize, naming: Naming) -> SiteId {
+        let mut site = Site { frame, place, line_index, is_wanted: true };
+        site.is_wanted = site.passes(naming);
+        self.list.push(site);
+        SiteId(self.list.len() as u32 - 1)
+    }
+}
+
+impl Site {
+    pub fn name(&self) -> Option<&Arc<[u8]>> {
+        if let Place::Function { name, .. } = &self.place { Some(name) } else { None }
+    }
+
+    fn passes(&self, Naming { tables, settings }: Naming) -> bool {
+        let (dsos, symbols) = (&settings.filter.dsos, &settings.filter.symbols);
+        let dso = tables.frame(self.frame).dso.map(|dso| tables.dso(dso));
+        let has = |part: &[u8], name: &[u8]| part.is_empty() || name.windows(part.len()).any(|it| it == part);
+        let is_it = |wanted: &Vec<u8>| match &self.place {
+            Place::Function { name, .. } => **wanted == **name,
+            Place::Address(address) => *wanted == format!("{address:#018x}").as_bytes(),
+        };
+        (dsos.is_empty() || dso.is_some_and(|dso| dsos.contains(&dso.name) || dsos.contains(&dso.path)))
+            && (symbols.is_empty() || symbols.iter().any(is_it))
+            && settings
+                .symbol_part
+                .as_ref()
+                .is_none_or(|part| self.name().is_some_and(|name| has(part, name)))
+    }
+
+    pub fn dso(&self, tables: &Tables) -> Option<DsoId> {
+        tables.frame(self.frame).dso
+    }
+
+    /// Its source file and line.
+    pub fn source(&self, Naming { tables, settings }: Naming) -> Option<(String, u32)> {
+        let line = tables.source_of(self.frame).into_iter().nth(self.line_index)?;
+        let path = line.file?;
+        let file = if settings.full_paths { &path } else { path.rsplit('/').next()? };
+        Some((file.to_owned(), line.line.unwrap_or(0)))
+    }
+
+    /// What a key that depends on the frame says of it.
+    pub fn value(&self, key: &Key, naming: Naming) -> Value {
+        let tables = naming.tables;
+        match key {
+            Key::Dso(_) => self.dso(tables).map_or(Value::Unknown, |dso| Value::name(&tables.dso(dso).name)),
+            Key::SourceLine(_) => Value::name(&self.line_text(naming)),
+            Key::SourceFile => Value::name(self.source(naming).unwrap_or_default().0.as_bytes()),
+            _ => Value::code(self.place.clone(), tables.frame(self.frame).mode),
+        }
+    }
+
+    /// `FILE:LINE`, or the nearest that can be said.
+    fn line_text(&self, naming: Naming) -> Vec<u8> {
+        let tables = naming.tables;
+        match (self.source(naming), tables.function_of(self.frame), self.dso(tables)) {
+            (Some((file, line)), ..) => format!("{file}:{line}").into_bytes(),
+            (None, Some(function), _) => {
+                [&tables.name_of(&function)[..], format!("+{}", function.offset).as_bytes()].concat()
+            }
+            (None, None, Some(dso)) => {
+                let offset = tables.frame(self.frame).offset;
+                let address = tables.machine().dsos().code_at(dso, offset).map_or(offset, |code| code.1);
+                [&tables.dso(dso).name[..], format!("[{address:x}]").as_bytes()].concat()
+            }
+            (None, None, None) => b"??:0".to_vec(),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What a key says of a row.
+
+use std::cmp::{Ordering, Reverse};
+use std::sync::Arc;
+
+use dwell_format::{CpuMode, Nanos};
+
+/// The value of a key. Values order as rows of equal weight do.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Value {
+    Name(Arc<[u8]>),
+    /// A thread or a process, with the last name that it had.
+    Task {
+        id: i32,
+        name: Arc<[u8]>,
+    },
+    Number(i64),
+    Time(Nanos),
+    Cycles(Reverse<u16>),
+    Flag(bool),
+    /// A place in a binary, with the letter that tells whose code it is.
+    Code {
+        place: Place,
+        level: char,
+    },
+    /// A tracepoint's field as it is stored, and as it is shown.
+    Field {
+        stored: Reverse<Arc<[u8]>>,
+        text: Arc<[u8]>,
+    },
+    /// The recording does not say.
+    Unknown,
+}
+
+/// A function or, for want of one, an address.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Place {
+    /// `start` is that of the symbol, which for an inlined function is the one it was inlined into.
+    Function {
+        dso: Arc<[u8]>,
+        start: u64,
+        name: Arc<[u8]>,
+        is_inlined: bool,
+    },
+    Address(u64),
+}
+
+impl Value {
+    pub(super) fn name(name: &[u8]) -> Self {
+        Self::Name(name.into())
+    }
+
+    pub(super) fn code(place: Place, mode: CpuMode) -> Self {
+        let level = match mode {
+            CpuMode::Kernel => 'k',
+            CpuMode::User => '.',
+            CpuMode::GuestKernel => 'g',
+            CpuMode::GuestUser => 'u',
+            _ => 'H',
+        };
+        Self::Code { place, level }
+    }
+
+    /// The order in which values are shown. It goes by the names of functions, and leaves bare
+    /// addresses to the next key.
+    pub(super) fn cmp_shown(&self, other: &Self) -> Ordering {
+        let (Self::Code { place: ours, .. }, Self::Code { place: theirs, .. }) = (self, other) else {
+            return self.cmp(other);
+        };
+        match (ours, theirs) {
+            (Place::Function { name: ours, .. }, Place::Function { name: theirs, .. }) => ours.cmp(theirs),
+            (Place::Address(_), Place::Address(_)) => Ordering::Equal,
+            _ => ours.cmp(theirs),
+        }
+    }
+}

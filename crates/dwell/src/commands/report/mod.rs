@@ -1,0 +1,40 @@
+//! `dwell report`.
+
+mod call_graph;
+mod options;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use dwell_analysis::histogram::Collector;
+use dwell_views::{header, report};
+use options::Options;
+
+use crate::input::Session;
+
+pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let Options { input, mut settings, mut style, .. } = Options::parse(arguments)?;
+    let mut session = Session::open(&input)?;
+    settings.filter = session.filter.clone();
+    let mut collector = Collector::new(settings, &session.replay)?;
+    if collector.ignores_stacks() {
+        session.replay.skip_stacks();
+    }
+    while let Some(batch) = session.next_batch() {
+        collector.add(&batch, &mut session.replay);
+    }
+    style.children = collector.settings().children;
+    let summed = collector.finish(&session.replay);
+
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    report::write_fixed(&mut out, &style)?;
+    if !style.quiet {
+        out.write_all(header::HINT.as_bytes())?;
+    }
+    report::write(&mut out, &summed, session.replay.quality().lost_samples, &style)?;
+    out.flush()?;
+    session.finish()?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,179 @@
+//! The flags of `dwell report`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use anyhow::{Context, Result, bail, ensure};
+use dwell_analysis::histogram::{Direction, Key, Settings, Spot};
+use dwell_format::Nanos;
+use dwell_views::report::Style;
+
+use super::call_graph::{CallGraph, percentage};
+use crate::input::Input;
+use crate::options::{Stop, Table, Value, set};
+
+/// The widest that `-w` may make a column.
+const MOST_WIDTH: usize = 4096;
+
+/// A report, as the command line describes it.
+#[derive(Default)]
+pub struct Options {
+    pub input: Input,
+    pub settings: Settings,
+    pub style: Style,
+    pub call_graph: CallGraph,
+}
+
+impl Options {
+    pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
+        let mut options = Self::default();
+        let mut operands = table().parse(&mut options, arguments)?.into_iter();
+        if let Some(part) = operands.next() {
+            options.settings.symbol_part = Some(part.into_vec());
+        }
+        if let Some(extra) = operands.next() {
+            bail!(Stop::Mistake(format!("unexpected argument '{}'", extra.display())));
+        }
+        if options.style.hierarchy && options.settings.wishes.fields.is_some() {
+            bail!(Stop::Mistake("--hierarchy and --fields can't be used together".into()));
+        }
+        options.settle();
+        Ok(options)
+    }
+
+    /// Works out what depends on several flags.
+    fn settle(&mut self) {
+        let Self { input, settings, style, call_graph } = self;
+        let wishes = &mut settings.wishes;
+        wishes.hierarchy = style.hierarchy;
+        call_graph.style.skips_first =
+            wishes.fields.is_none() && wishes.sort.as_ref().is_some_and(|sort| sort.starts_with("sym"));
+        style.graph = call_graph.is_on.then_some(call_graph.style);
+        settings.graphs = call_graph.is_on.then_some(call_graph.grain);
+        let natural = if settings.children { Direction::FromCaller } else { Direction::FromCallee };
+        settings.direction = call_graph.direction.unwrap_or(natural);
+        settings.inline = input.inline.unwrap_or(true);
+        let filter = &input.filter;
+        let lists = [
+            (Key::Dso(Spot::Sampled), &filter.dsos),
+            (Key::Comm, &filter.comms),
+            (Key::Symbol(Spot::Sampled), &filter.symbols),
+        ];
+        let fixed = lists.into_iter().filter(|(_, names)| names.len() == 1);
+        style.fixed = fixed.map(|(key, names)| (key, names[0].clone())).collect();
+        style.time_slices = input.times_as_given.clone();
+    }
+}
+
+fn table() -> Table<Options> {
+    Table::<Options>::new("report", "[FLAGS] [PART-OF-SYMBOL]", "Sum a recording's samples into a table.")
+        .include(Input::flags(), |options| &mut options.input)
+        .include(Input::filter_flags("-d --dsos NAME,..."), |options| &mut options.input)
+        .include(summing_flags(), |options| &mut options.settings)
+        .include(layout_flags(), |options| &mut options.style)
+        .switch("--stdio", "Write the table as text", |_, _| ())
+        .following(
+            "-g --call-graph HOW",
+            "Any of graph|fractal|flat|folded|none, a least percentage, a limit, caller|callee, \
+             function|address|srcline, percent|period|count",
+            |options, value| options.call_graph.read(value.map_or(Ok(""), Value::text)?),
+        )
+        .negated(|options| (options.call_graph.is_on, options.call_graph.is_demanded) = (false, false))
+        .switch("-G --inverted", "Start call graphs from the outermost caller", |options, on| {
+            options.call_graph.direction = on.then_some(Direction::FromCaller);
+        })
+        .value("--percent-limit PERCENT", "Hide rows and branches under PERCENT", |options, value| {
+            options.style.percent_limit = percentage(value.text()?)?;
+            set(&mut options.call_graph.style.threshold, options.style.percent_limit)
+        })
+        .lacking(
+            "-v --verbose, -T --threads, -m --modules, -M --disassembler-style, --addr2line, --addr2line-style, \
+             --asm-raw, --branch-history, --disable-order, --latency, --mem-mode, --objdump, --parallelism, \
+             --percent-type, --prefix, --prefix-strip, --pretty, --samples, --show-on-off-events, \
+             --show-ref-call-graph, --socket-filter, --source, --stdio-color, --stitch-lbr, --switch-off, \
+             --switch-on, --total-cycles, --tui, --gtk, --ignore-vmlinux",
+        )
+}
+
+fn summing_flags() -> Table<Settings> {
+    Table::<Settings>::shared()
+        .value(
+            "-s --sort KEY,...",
+            "Make a row for each value of these keys [comm,dso,sym]",
+            |settings, value| set(&mut settings.wishes.sort, value.text()?.to_owned()),
+        )
+        .value("-F --fields KEY,...", "Show these columns, or with + in front add them", |settings, value| {
+            set(&mut settings.wishes.fields, value.text()?.to_owned())
+        })
+        .switch("--children", "Add each sample to its callers' rows too [on]", |it, on| it.children = on)
+        .switch("-n --show-nr-samples", "Add the number of samples", |it, on| it.wishes.samples = on)
+        .switch("--show-total-period", "Add the sum of periods", |it, on| it.wishes.period = on)
+        .switch("--show-cpu-utilization", "Add kernel and user shares", |it, on| it.wishes.cpu_modes = on)
+        .switch("--showcpuutilization", "The same", |it, on| it.wishes.cpu_modes = on)
+        .switch("--raw-trace", "Show tracepoint fields as they are stored", |it, on| it.wishes.raw_trace = on)
+        .switch("--full-source-path", "Show source files with their directories", |it, on| it.full_paths = on)
+        .switch("-b --branch-stack", "Count taken branches [on if recorded]", |it, on| it.branches = Some(on))
+        .switch("--group", "Show events side by side [on for groups]", |it, on| it.group = Some(on))
+        .value("--group-sort-idx N", "Order a group's rows by its event N, from 0", |settings, value| {
+            set(&mut settings.group_sort_index, value.parse::<usize>()?)
+        })
+        .switch("--skip-empty", "Leave out events with no samples [on]", |it, on| it.skip_empty = on)
+        .switch("-U --hide-unresolved", "Leave out what has no symbol", |it, on| it.hide_unresolved = on)
+        .value("--symbol-filter TEXT", "Keep functions with TEXT in their name", |settings, value| {
+            set(&mut settings.symbol_part, value.0.clone().into_vec())
+        })
+        .value(
+            "--percentage HOW",
+            "Of all samples (absolute), or of those kept (relative)",
+            |settings, value| {
+                ensure!(matches!(value.text()?, "absolute" | "relative"), "expected absolute or relative");
+                set(&mut settings.relative, value.text()? == "relative")
+            },
+        )
+        .value("-p --parent REGEX", "Add a column for the caller that matches", |settings, value| {
+            (settings.parent, settings.wishes.parent) = (value.parse()?, true);
+            Ok(())
+        })
+        .switch("-x --exclude-other", "Keep only samples that have a parent", |it, on| it.needs_parent = on)
+        .value(
+            "--ignore-callees REGEX",
+            "Charge these functions with all that they call",
+            |settings, value| set(&mut settings.ignore_callees, Some(value.parse()?)),
+        )
+        .value("--time-quantum TIME", "The step of the time key, such as 10ms [100ms]", |settings, value| {
+            set(&mut settings.time_quantum, quantum(value.text()?)?)
+        })
+}
+
+fn layout_flags() -> Table<Style> {
+    Table::<Style>::shared()
+        .switch("-q --quiet", "Show the rows alone", |style, on| style.quiet = on)
+        .switch("-H --hierarchy", "Nest the rows, a level for each key", |style, on| style.hierarchy = on)
+        .switch("--ns", "Show times to the nanosecond", |style, on| style.nanoseconds = on)
+        .value("-t --field-separator TEXT", "Put TEXT between columns", |style, value| {
+            ensure!(value.text()? != ".", "a dot stands for the separator inside names");
+            set(&mut style.separator, value.text()?.to_owned())
+        })
+        .value("-w --column-widths N,...", "Give the columns these widths", |style, value| {
+            style.widths = value.list()?;
+            ensure!(style.widths.iter().all(|&width| width <= MOST_WIDTH), "the most is {MOST_WIDTH}");
+            Ok(())
+        })
+}
+
+/// A whole number of nanoseconds, or of the unit that follows it.
+fn quantum(text: &str) -> Result<Nanos> {
+    let (number, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let scale = match unit.trim_start() {
+        "" | "ns" => Some(1),
+        "us" => Some(1_000),
+        "ms" => Some(1_000_000),
+        "s" => Some(Nanos::PER_SECOND),
+        _ => None,
+    };
+    let nanos = number.parse::<u64>().ok().zip(scale).and_then(|(number, scale)| number.checked_mul(scale));
+    nanos
+        .filter(|&nanos| nanos > 0)
+        .map(Nanos)
+        .context("expected a whole number above 0 with ns, us, ms or s")
+}

@@ -1,0 +1,218 @@
+//! The title, width and cells of each column.
+
+use dwell_analysis::histogram::{Column, Histogram, Key, Measure, Place, Row, Spot, Value};
+
+use super::Style;
+use crate::plain::Plain;
+
+/// The width of an address with no name, without its `0x`.
+const ADDRESS_DIGITS: usize = 16;
+
+/// A column as it is laid out.
+pub(super) struct Laid<'a> {
+    pub column: &'a Column,
+    /// The level of the rows that have a value for it, and its place among their values.
+    pub place: Option<(usize, usize)>,
+    title: &'a str,
+    /// For a measure, that of each event's part.
+    width: usize,
+    histogram: &'a Histogram,
+    style: &'a Style,
+}
+
+/// The columns that are shown, from left to right.
+pub(super) fn lay_out<'a>(histogram: &'a Histogram, style: &'a Style) -> Vec<Laid<'a>> {
+    let layout = &histogram.layout;
+    let place = |column: &Column| {
+        let Column::Key(key) = column else { return None };
+        let mut levels = layout.levels.iter().enumerate();
+        levels.find_map(|(level, keys)| Some((level, keys.iter().position(|ours| ours == key)?)))
+    };
+    let is_fixed = |key: &Key| style.fixed.iter().any(|(fixed, _)| fixed == key);
+    let hides_fixed = !layout.keys().all(is_fixed);
+    let lay = |(index, column): (usize, &'a Column)| {
+        let mut laid =
+            Laid { column, place: place(column), title: title(column, style), width: 0, histogram, style };
+        laid.width =
+            style.widths.get(index).copied().filter(|&width| width > 0).unwrap_or_else(|| laid.fit());
+        let is_hidden =
+            matches!(column, Column::Key(key) if laid.place.is_none() || hides_fixed && is_fixed(key));
+        (!is_hidden).then_some(laid)
+    };
+    layout.columns.iter().enumerate().filter_map(lay).collect()
+}
+
+fn title<'a>(column: &'a Column, style: &Style) -> &'a str {
+    let by_spot = |spot: &Spot, titles: [&'static str; 3]| titles[*spot as usize];
+    match column {
+        Column::Measure(Measure::Children) => "Children",
+        Column::Measure(Measure::Overhead) if style.children && !style.hierarchy => "Self",
+        Column::Measure(Measure::Overhead) => "Overhead",
+        Column::Measure(Measure::System) => "sys",
+        Column::Measure(Measure::User) => "usr",
+        Column::Measure(Measure::Samples) => "Samples",
+        Column::Measure(Measure::Period) => "Period",
+        Column::Key(Key::Comm) => "Command",
+        Column::Key(Key::Thread) => "    Pid:Command",
+        Column::Key(Key::Process) => "   Tgid:Command",
+        Column::Key(Key::Cpu) => "CPU",
+        Column::Key(Key::Time) => "Time",
+        Column::Key(Key::Cgroup) => "Cgroup",
+        Column::Key(Key::Parent) => "Parent symbol",
+        Column::Key(Key::Dso(spot)) => {
+            by_spot(spot, ["Shared Object", "Source Shared Object", "Target Shared Object"])
+        }
+        Column::Key(Key::Symbol(spot)) => by_spot(spot, ["Symbol", "Source Symbol", "Target Symbol"]),
+        Column::Key(Key::SourceLine(spot)) => {
+            by_spot(spot, ["Source:Line", "From Source:Line", "To Source:Line"])
+        }
+        Column::Key(Key::SourceFile) => "Source File",
+        Column::Key(Key::Trace) => "Trace output",
+        Column::Key(Key::Field(field)) => &field.field.name,
+        Column::Key(Key::Mispredicted) => "Branch Mispredicted",
+        Column::Key(Key::Aborted) => "Transaction abort",
+        Column::Key(Key::InTransaction) => "Branch in transaction",
+        Column::Key(Key::Cycles) => "Basic Block Cycles",
+        Column::Key(Key::Ipc) => "IPC   [IPC Coverage]",
+    }
+}
+
+impl Laid<'_> {
+    pub fn title(&self) -> Plain<&str> {
+        Plain(self.title)
+    }
+
+    /// The width of the whole column.
+    pub fn width(&self) -> usize {
+        match self.column {
+            Column::Measure(_) => (self.width * self.histogram.events.len()).max(self.title.len()),
+            Column::Key(_) => self.width,
+        }
+    }
+
+    /// The title, as wide as the column.
+    pub fn heading(&self) -> String {
+        let (title, width) = (self.title(), self.width());
+        match self.column {
+            Column::Measure(_) => format!("{title:>width$}"),
+            Column::Key(Key::Field(_)) => format!("{title:>width$.width$}"),
+            Column::Key(_) => format!("{title:<width$.width$}"),
+        }
+    }
+
+    /// The width that the title and every row fit in.
+    fn fit(&self) -> usize {
+        let least = match self.column {
+            Column::Measure(Measure::Samples | Measure::Period) => 12,
+            Column::Measure(_) => 8,
+            Column::Key(Key::Field(key)) if key.field.is_string() => key.field.size,
+            Column::Key(Key::Field(key)) => key.field.size * 2 + 2,
+            Column::Key(Key::Time) if self.style.nanoseconds => 16,
+            Column::Key(Key::Time) => 12,
+            Column::Key(_) => 0,
+        };
+        let widest = self.place.map_or(0, |(level, index)| self.widest(&self.histogram.rows, level, index));
+        least.max(widest).max(self.title.len())
+    }
+
+    fn widest(&self, rows: &[Row], level: usize, index: usize) -> usize {
+        let width = |row: &Row| match level.checked_sub(1) {
+            Some(level) => self.widest(&row.rows, level, index),
+            None => self.need(row, &row.values[index]),
+        };
+        rows.iter().map(width).max().unwrap_or(0)
+    }
+
+    /// The width that a value asks for.
+    fn need(&self, row: &Row, value: &Value) -> usize {
+        let is_free = self.style.widths.is_empty() && self.style.separator.is_none();
+        match (self.column, value) {
+            // As in perf, a name that the thread gave up later may not fit.
+            (Column::Key(Key::Comm), _) => length(&row.thread_name),
+            (_, Value::Task { name, .. }) => length(name).max(length(&row.thread_name)) + 8,
+            (Column::Key(Key::Dso(_)), Value::Unknown) if is_free => ADDRESS_DIGITS,
+            (_, Value::Code { place: Place::Address(_), .. }) => ADDRESS_DIGITS + 6,
+            (_, Value::Code { place: Place::Function { name, .. }, .. }) => length(name) + 4,
+            (_, Value::Name(text) | Value::Field { text, .. }) => length(text),
+            _ => 0,
+        }
+    }
+
+    /// Appends a row's cell, padded as the last of a line is.
+    pub fn cell(&self, row: &Row, line: &mut String) {
+        match (self.column, self.place) {
+            (Column::Measure(measure), _) => self.measure(*measure, row, line),
+            (Column::Key(key), Some((_, index))) => {
+                let text = self.value(key, &row.values[index]);
+                match self.style.separator.as_ref().and_then(|separator| separator.chars().next()) {
+                    Some(separator) => line.push_str(&text.replace(separator, ".")),
+                    None => line.push_str(&text),
+                }
+            }
+            (Column::Key(_), None) => {}
+        }
+    }
+
+    fn measure(&self, measure: Measure, row: &Row, line: &mut String) {
+        let width = if self.style.separator.is_some() { 0 } else { self.width };
+        for (member, sums) in row.sums.iter().enumerate() {
+            let sum = sums.of(measure);
+            line.push_str(&match measure {
+                Measure::Samples | Measure::Period => format!(" {sum:>0$}", width.saturating_sub(1)),
+                Measure::Children if !self.style.children => format!("{:>width$}", " N/A"),
+                _ => format!(" {:>1$.2}%", self.histogram.percent(member, sum), width.saturating_sub(2)),
+            });
+        }
+    }
+
+    fn value(&self, key: &Key, value: &Value) -> String {
+        let width = self.width;
+        let filled = |text: &[u8]| format!("{:<width$.width$}", Plain(text));
+        match (key, value) {
+            (Key::SourceLine(_) | Key::SourceFile | Key::Trace, Value::Name(text)) => {
+                format!("{:.width$}", Plain(text))
+            }
+            (Key::Cgroup, Value::Name(text)) => format!("{:<width$}", Plain(text)),
+            (_, Value::Name(text)) => filled(text),
+            (_, Value::Task { id, name }) => {
+                format!("{id:>7}:{:<1$.1$}", Plain(name), width.saturating_sub(8))
+            }
+            (_, Value::Number(number @ 0..)) => format!("{number:0width$}"),
+            (_, Value::Number(number)) => format!("-{:0width$}", number.unsigned_abs()),
+            (_, Value::Time(time)) => match (time.split(), self.style.nanoseconds) {
+                ((seconds, nanos), true) => format!("{:.width$}", format!("{seconds}.{nanos:09}")),
+                ((seconds, nanos), false) => format!("{:.width$}", format!("{seconds}.{:06}", nanos / 1000)),
+            },
+            (_, Value::Cycles(cycles)) if cycles.0 == 0 => filled(b"-"),
+            (_, Value::Cycles(cycles)) => format!("{:<width$}", cycles.0),
+            (_, Value::Flag(flag)) => filled(match (key, flag) {
+                (Key::Mispredicted, true) => b"Y",
+                (Key::Mispredicted, false) => b"N",
+                (Key::Aborted, true) => b"A",
+                (_, true) => b"T",
+                (_, false) => b".",
+            }),
+            (_, Value::Code { place: Place::Address(0), level }) => {
+                format!("[{level}] {:0ADDRESS_DIGITS$}", 0)
+            }
+            (_, Value::Code { place: Place::Address(address), level }) => {
+                format!("[{level}] {address:#018x}")
+            }
+            (_, Value::Code { place: Place::Function { name, is_inlined, .. }, level }) => {
+                let note = if *is_inlined { " (inlined)" } else { "" };
+                format!("[{level}] {:.1$}{note}", Plain(name), width.saturating_sub(4))
+            }
+            (_, Value::Field { text, .. }) => format!("{:>width$.width$}", Plain(text)),
+            (Key::Dso(_), Value::Unknown) => filled(b"[unknown]"),
+            (Key::Parent, Value::Unknown) => filled(b"[other]"),
+            (Key::Ipc, Value::Unknown) => format!("{:<width$}", "-      -"),
+            (Key::Field(_), Value::Unknown) => format!("{:>width$}", ""),
+            (Key::Trace, Value::Unknown) => "N/A".into(),
+            (_, Value::Unknown) => filled(b"N/A"),
+        }
+    }
+}
+
+fn length(name: &[u8]) -> usize {
+    Plain(name).to_string().chars().count()
+}

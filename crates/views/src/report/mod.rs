@@ -1,0 +1,99 @@
+//! The text of `report --stdio`.
+
+mod columns;
+mod graph;
+mod table;
+
+use std::io::{self, Write};
+
+use dwell_analysis::histogram::{Grouping, Histogram, Key, Report};
+pub use graph::{GraphStyle, Shape, Unit};
+
+use crate::plain::{Plain, joined};
+
+/// How to lay a report out.
+#[derive(Clone, Debug, Default)]
+pub struct Style {
+    /// Leave out everything but the rows.
+    pub quiet: bool,
+    /// What to put between columns in place of blanks.
+    pub separator: Option<String>,
+    /// The widths of the first columns. 0 leaves one as it is.
+    pub widths: Vec<usize>,
+    /// The least percentage that a row must have.
+    pub percent_limit: f64,
+    /// Nest the rows.
+    pub hierarchy: bool,
+    /// Whether the rows have children totals.
+    pub children: bool,
+    /// How to show call graphs, if at all.
+    pub graph: Option<GraphStyle>,
+    /// Show times to the nanosecond.
+    pub nanoseconds: bool,
+    /// The keys that a filter has left with one value, which is then given once.
+    pub fixed: Vec<(Key, Vec<u8>)>,
+    /// The times that samples were chosen by, as they were given.
+    pub time_slices: Option<String>,
+}
+
+const TIP: &str = "Tip: dwell record --off-cpu also records the time that threads spend waiting";
+
+/// Writes the lines that stand in for columns with one value. They come before the header.
+pub fn write_fixed(out: &mut impl Write, style: &Style) -> io::Result<()> {
+    for (key, value) in style.fixed.iter().filter(|_| !style.quiet) {
+        let name = match key {
+            Key::Comm => "comm",
+            Key::Dso(_) => "dso",
+            _ => "symbol",
+        };
+        writeln!(out, "# {name}: {}", Plain(value))?;
+    }
+    Ok(())
+}
+
+/// Writes all that follows the header. `lost` is the number of samples that the recorder lost.
+pub fn write(out: &mut impl Write, report: &Report, lost: u64, style: &Style) -> io::Result<()> {
+    if !style.quiet {
+        writeln!(out, "#\n# Total Lost Samples: {lost}\n#")?;
+    }
+    for histogram in &report.histograms {
+        if !style.quiet {
+            write_totals(out, histogram, style)?;
+        }
+        table::write(out, histogram, &report.graphs, style)?;
+        out.write_all(b"\n\n")?;
+    }
+    if !style.quiet {
+        writeln!(out, "#\n# ({TIP})\n#")?;
+    }
+    Ok(())
+}
+
+fn write_totals(out: &mut impl Write, histogram: &Histogram, style: &Style) -> io::Result<()> {
+    let totals = || histogram.events.iter().map(|event| event.total);
+    let names = joined(histogram.events.iter().map(|event| Plain(&event.name)), ", ");
+    let events = match &histogram.group {
+        None => format!("event '{names}'"),
+        Some(Grouping::Forced) => format!("events '{names}'"),
+        Some(Grouping::Recorded(name)) => {
+            format!("events '{} {{ {names} }}'", Plain(name.as_deref().unwrap_or("anon group")))
+        }
+    };
+    write!(out, "# Samples: {} of {events}", abridged(totals().map(|total| total.samples).sum()))?;
+    if let Some(slices) = &style.time_slices {
+        write!(out, " (time slices: {slices})")?;
+    }
+    let count = totals().fold(0_u64, |count, total| count.saturating_add(total.period));
+    writeln!(out, "\n# Event count (approx.): {count}\n#")
+}
+
+/// A count such as `999 ` or `12K`.
+fn abridged(mut count: u64) -> String {
+    let mut unit = ' ';
+    for larger in ['K', 'M', 'G'] {
+        if count > 1000 {
+            (count, unit) = (count / 1000, larger);
+        }
+    }
+    format!("{count}{unit}")
+}

@@ -1,0 +1,140 @@
+//! The headings and rows of a histogram, flat or nested.
+
+use std::io::{self, Write};
+
+use dwell_analysis::histogram::{Column, Graphs, Histogram, Row};
+use rayon::prelude::*;
+
+use super::columns::{Laid, lay_out};
+use super::{Style, graph};
+use crate::plain::{joined, put};
+
+/// How far each level of a hierarchy is from the one above.
+const INDENT: usize = 3;
+/// How many rows are laid out as one piece of parallel work, and kept in memory together.
+const ROWS_AT_ONCE: usize = 256;
+
+struct Table<'a> {
+    histogram: &'a Histogram,
+    graphs: &'a Graphs,
+    style: &'a Style,
+    columns: Vec<Laid<'a>>,
+    separator: &'a str,
+}
+
+pub(super) fn write(
+    out: &mut impl Write,
+    histogram: &Histogram,
+    graphs: &Graphs,
+    style: &Style,
+) -> io::Result<()> {
+    let separator = style.separator.as_deref().unwrap_or("  ");
+    let table = Table { histogram, graphs, style, columns: lay_out(histogram, style), separator };
+    if !style.quiet {
+        out.write_all(if style.hierarchy { table.nested_headings() } else { table.headings() }.as_bytes())?;
+    }
+    for rows in histogram.rows.chunks(ROWS_AT_ONCE) {
+        let text = |row| {
+            let mut text = Vec::new();
+            if table.is_shown(row) {
+                table.row(&mut text, row, 0);
+            }
+            text
+        };
+        rows.par_iter().map(text).collect::<Vec<_>>().iter().try_for_each(|text| out.write_all(text))?;
+    }
+    Ok(())
+}
+
+fn pad(line: &mut String, start: usize, width: usize) {
+    let used = line[start..].chars().count();
+    line.extend(std::iter::repeat_n(' ', width.saturating_sub(used)));
+}
+
+impl Table<'_> {
+    fn headings(&self) -> String {
+        let titles = joined(self.columns.iter().map(Laid::heading), self.separator);
+        if self.style.separator.is_some() {
+            return format!("# {titles}\n");
+        }
+        let dots = joined(self.columns.iter().map(|column| ".".repeat(column.width())), self.separator);
+        format!("# {titles}\n# {dots}\n#\n")
+    }
+
+    fn measures(&self) -> impl Iterator<Item = &Laid<'_>> {
+        self.columns.iter().filter(|laid| matches!(laid.column, Column::Measure(_)))
+    }
+
+    fn keys(&self, level: usize) -> impl Iterator<Item = &Laid<'_>> {
+        self.columns.iter().filter(move |laid| laid.place.is_some_and(|place| place.0 == level))
+    }
+
+    /// The room that the measures of the lowest level are moved by.
+    fn full_indent(&self) -> usize {
+        if self.style.separator.is_some() { 0 } else { (self.histogram.layout.levels.len() - 1) * INDENT }
+    }
+
+    fn nested_headings(&self) -> String {
+        let (levels, separator) = (0..self.histogram.layout.levels.len(), self.separator);
+        let level_title =
+            |level| joined(self.keys(level).map(|key| key.title().to_string().trim().to_owned()), "+");
+        let level_width = |level| level * INDENT + self.keys(level).map(|key| key.width() + 1).sum::<usize>();
+        let measures = joined(self.measures().map(Laid::heading), separator);
+        let keys = joined(levels.clone().map(level_title), " / ");
+        let measure_dots = ".".repeat(self.measures().map(Laid::width).sum::<usize>() + self.full_indent());
+        let gaps =
+            self.style.separator.as_deref().unwrap_or("..").repeat(self.measures().count().saturating_sub(1));
+        let key_dots = ".".repeat(levels.map(level_width).max().unwrap_or(0).saturating_sub(1));
+        let indent = " ".repeat(self.full_indent());
+        format!("# {indent}{measures}{separator}{keys}\n# {measure_dots}{gaps}{separator}{key_dots}\n#\n")
+    }
+
+    fn is_shown(&self, row: &Row) -> bool {
+        self.histogram.percent(0, row.sums[0].children) >= self.style.percent_limit
+    }
+
+    fn row(&self, out: &mut Vec<u8>, row: &Row, level: usize) {
+        let line = if self.style.hierarchy { self.nested_line(row, level) } else { self.line(row) };
+        put!(out, "{line}\n");
+        if level + 1 == self.histogram.layout.levels.len() {
+            return graph::write(out, row, self.histogram, self.graphs, self.style);
+        }
+        let mut shown = row.rows.iter().filter(|row| self.is_shown(row)).peekable();
+        if shown.peek().is_none() {
+            let indent = if self.style.separator.is_some() { 0 } else { (level + 1) * INDENT };
+            put!(out, "{:indent$}  no entry >= {:.2}%\n", "", self.style.percent_limit);
+        }
+        shown.for_each(|row| self.row(out, row, level + 1));
+    }
+
+    fn line(&self, row: &Row) -> String {
+        let mut line = String::new();
+        self.cells(row, self.columns.iter(), &mut line);
+        line
+    }
+
+    fn cells<'a>(&self, row: &Row, columns: impl Iterator<Item = &'a Laid<'a>>, line: &mut String) {
+        for (index, laid) in columns.enumerate() {
+            if index > 0 || self.style.separator.is_none() {
+                line.push_str(self.separator);
+            }
+            let start = line.len();
+            laid.cell(row, line);
+            if self.style.hierarchy || self.histogram.layout.columns.last() != Some(laid.column) {
+                pad(line, start, laid.width());
+            }
+        }
+    }
+
+    fn nested_line(&self, row: &Row, level: usize) -> String {
+        let mut line = " ".repeat(level * INDENT);
+        self.cells(row, self.measures(), &mut line);
+        line.push_str(&" ".repeat(self.full_indent()));
+        for key in self.keys(level) {
+            let mut cell = String::new();
+            key.cell(row, &mut cell);
+            line.extend([self.separator, cell.trim_start()]);
+        }
+        line
+    }
+}
