@@ -1,26 +1,37 @@
-//! Where a recording goes. What was there before is left alone until the recording has started.
+//! Where a recording goes. What was there before is left alone until the recording has started, and
+//! put back if it fails.
 
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-/// An output that is known to be writable but has displaced nothing yet.
+/// An output that is known to be writable.
 #[derive(Debug)]
 pub struct Destination {
     file: File,
     is_stream: bool,
-    /// The file's present name, and the one it takes when the recording starts.
-    staged: Option<(TempPath, PathBuf)>,
+    name: Name,
+}
+
+#[derive(Debug)]
+enum Name {
+    /// The file was there already, and keeps its name whatever happens.
+    Fixed,
+    /// The file is removed unless it takes the `wanted` name.
+    Staged { present: TempPath, wanted: PathBuf },
+    /// The file has taken its name, perhaps from an earlier one.
+    Taken { path: PathBuf, displaced: bool },
 }
 
 impl Destination {
     /// Standard output, as a stream.
     pub fn stdout() -> io::Result<Self> {
-        Ok(Self { file: io::stdout().as_fd().try_clone_to_owned()?.into(), is_stream: true, staged: None })
+        let file = io::stdout().as_fd().try_clone_to_owned()?.into();
+        Ok(Self { file, is_stream: true, name: Name::Fixed })
     }
 
     /// Whether standard output is a pipe.
@@ -29,28 +40,36 @@ impl Destination {
     }
 
     /// A file that only its owner can read. A named pipe, a device or an empty file is written in
-    /// place.
+    /// place, and a symbolic link is followed.
     pub fn path(path: &Path) -> io::Result<Self> {
         match fs::metadata(path) {
-            Ok(about) if !about.is_file() || about.len() == 0 => {
+            Ok(about) if about.is_file() && about.len() > 0 => Self::staged(fs::canonicalize(path)?),
+            Ok(about) => {
                 let file = File::options().read(about.is_file()).write(true).open(path)?;
                 if about.is_file() {
                     file.set_permissions(Permissions::from_mode(0o600))?;
                 }
-                return Ok(Self { file, is_stream: about.file_type().is_fifo(), staged: None });
+                Ok(Self { file, is_stream: about.file_type().is_fifo(), name: Name::Fixed })
             }
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
+            Err(error) if error.kind() == io::ErrorKind::NotFound && names_a_file(path) => {
+                Self::staged(path.to_owned())
+            }
+            Err(error) => Err(error),
         }
-        if path.file_name().is_none() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+    }
+
+    fn staged(wanted: PathBuf) -> io::Result<Self> {
+        let directory = wanted.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
         let create =
             |name: &Path| (File::options().read(true).write(true).create_new(true)).mode(0o600).open(name);
-        let (file, name) =
+        let (file, present) =
             tempfile::Builder::new().prefix(".dwell-").make_in(directory, create)?.into_parts();
-        Ok(Self { file, is_stream: false, staged: Some((name, path.to_owned())) })
+        Ok(Self { file, is_stream: false, name: Name::Staged { present, wanted } })
+    }
+
+    /// What to write to. A regular file can also be read.
+    pub fn file(&self) -> &File {
+        &self.file
     }
 
     /// Whether it cannot seek, and so takes the pipe form of perf.data.
@@ -58,17 +77,51 @@ impl Destination {
         self.is_stream
     }
 
-    /// Takes the name, and keeps an earlier file under the same name plus `.old`. A regular file can
-    /// be read back through what is returned.
-    pub fn commit(self) -> io::Result<File> {
-        if let Some((name, path)) = self.staged {
-            let mut old = path.clone().into_os_string();
-            old.push(".old");
-            match fs::rename(&path, old) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => name.persist(&path)?,
-            }
-        }
-        Ok(self.file)
+    /// Whether what a child prints would land in the recording.
+    pub fn is_stdout(&self) -> bool {
+        let identity = |file: &File| {
+            let about = file.metadata().ok().filter(|about| !about.file_type().is_char_device())?;
+            Some((about.dev(), about.ino()))
+        };
+        let stdout = Self::stdout().ok().and_then(|out| identity(&out.file));
+        stdout.is_some() && stdout == identity(&self.file)
     }
+
+    /// Takes the name, and keeps an earlier file under the same name plus `.old`.
+    pub fn commit(&mut self) -> io::Result<()> {
+        if let Name::Staged { present, wanted } = std::mem::replace(&mut self.name, Name::Fixed) {
+            let displaced = match fs::rename(&wanted, with_suffix(&wanted, OLD)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                renamed => renamed.is_ok(),
+            };
+            present.persist(&wanted)?;
+            self.name = Name::Taken { path: wanted, displaced };
+        }
+        Ok(())
+    }
+
+    /// After a failure, gives the name back to the earlier file, so that trying again cannot push that
+    /// one out. Returns where the failed recording is now, if it was moved.
+    pub fn withdraw(self) -> Option<PathBuf> {
+        let Name::Taken { path, displaced } = self.name else { return None };
+        let aside = with_suffix(&path, ".partial");
+        fs::rename(&path, &aside).ok()?;
+        if displaced {
+            // If this fails too, the earlier file is still whole under its other name.
+            let _ = fs::rename(with_suffix(&path, OLD), &path);
+        }
+        Some(aside)
+    }
+}
+
+const OLD: &str = ".old";
+
+fn names_a_file(path: &Path) -> bool {
+    path.file_name().is_some() && !path.as_os_str().as_encoded_bytes().ends_with(b"/")
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }

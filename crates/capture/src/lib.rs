@@ -18,6 +18,7 @@
 //! ```
 
 mod binaries;
+mod containers;
 mod destination;
 mod error;
 pub mod host;
@@ -27,6 +28,7 @@ mod open;
 mod order;
 mod plan;
 mod recorder;
+mod registers;
 mod rings;
 mod sampling;
 mod session;
@@ -43,8 +45,9 @@ pub use error::RecordError;
 pub use open::OpenError;
 pub use plan::Selection;
 pub use recorder::{Recorder, Summary};
+pub use registers::{RegisterSet, UnknownRegister};
 pub use session::{Ending, Session};
-pub use settings::{CallGraph, CallGraphError, Rate, Settings};
+pub use settings::{CallGraph, CallGraphError, Level, Rate, Settings};
 pub use sink::{Background, Sink};
 pub use source::{Source, SourceError, Watch};
 pub use tally::Tally;

@@ -36,6 +36,8 @@ pub enum OpenError {
     NotPermitted { event: String, remedy: String },
     #[error("'{0}' is not supported by this machine's kernel or CPU")]
     Unsupported(String),
+    #[error("'{0}' cannot record branches here: that takes a hardware event, on a CPU that keeps them")]
+    Branches(String),
     #[error("the kernel cannot sample '{event}' with these options: {cause}")]
     Refused { event: String, cause: io::Error },
     #[error("the kernel rejects the filter '{filter}' for '{event}': {cause}")]
@@ -156,7 +158,8 @@ fn settle(request: &mut Request, error: &io::Error, target: &Target) -> bool {
         return true;
     }
     // The upper half of a hardware event's config picks a PMU on a hybrid CPU.
-    if is_unsupported(error) && attr.kind == kind::HARDWARE && attr.config as u32 == 0 {
+    let is_cycles = attr.kind == kind::HARDWARE && attr.config as u32 == 0;
+    if is_unsupported(error) && is_cycles && attr.branch_sample_type.is_empty() {
         let (clock, config) = match target.is_system_wide() {
             true => ("cpu-clock", software::CPU_CLOCK),
             false => ("task-clock", software::TASK_CLOCK),
@@ -188,7 +191,8 @@ fn is_unsupported(error: &io::Error) -> bool {
 fn explain(request: &Request, cause: io::Error, target: &Target) -> OpenError {
     let event = request.name.clone();
     if is_unsupported(&cause) {
-        return OpenError::Unsupported(event);
+        let wants_branches = !request.attr.branch_sample_type.is_empty();
+        return if wants_branches { OpenError::Branches(event) } else { OpenError::Unsupported(event) };
     }
     if cause.raw_os_error() == Some(libc::EOVERFLOW) {
         let limit = limits::max_stack_frames().unwrap_or_default();
@@ -202,10 +206,14 @@ fn explain(request: &Request, cause: io::Error, target: &Target) -> OpenError {
         attr if attr.kind == kind::TRACEPOINT => ("a tracepoint's data", -1),
         _ if target.is_system_wide() => ("watching every process", 0),
         attr if !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) => ("watching the kernel", 1),
+        attr if attr.sample_type.contains(SampleType::PHYS_ADDR) => ("a physical address", 1),
         _ => ("any event", 2),
     };
     let privileged = limits::has_capability(Capability::Perfmon);
     let remedy = match limits::paranoid_level() {
+        _ if !privileged && request.attr.flags.contains(AttrFlags::NAMESPACES) => {
+            "following namespaces needs CAP_PERFMON".to_owned()
+        }
         Some(level) if level > needed && !privileged => {
             format!("{what} needs CAP_PERFMON or kernel.perf_event_paranoid <= {needed}, and it is {level}")
         }

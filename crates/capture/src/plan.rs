@@ -18,7 +18,9 @@ const TRACKING: AttrFlags = AttrFlags::MMAP
     .union(AttrFlags::COMM)
     .union(AttrFlags::COMM_EXEC)
     .union(AttrFlags::TASK)
-    .union(AttrFlags::KSYMBOL);
+    .union(AttrFlags::KSYMBOL)
+    .union(AttrFlags::BPF_EVENT)
+    .union(AttrFlags::BUILD_ID);
 
 /// A group of events to record.
 #[derive(Clone, Debug)]
@@ -40,6 +42,8 @@ pub(crate) struct Plan {
     pub ring_size: RingSize,
     groups: Vec<features::Group>,
     clock: Option<Clock>,
+    /// Whether user registers were asked for, and so stay in samples that have been unwound.
+    keeps_registers: bool,
 }
 
 impl Plan {
@@ -55,7 +59,16 @@ impl Plan {
             clock => clock.or(has_sources.then_some(Clock::Monotonic)),
         };
         let (requests, unwound, groups) = Default::default();
-        let mut plan = Self { requests, unwound, groups, clock, tracker: 0, ring_size: RingSize::AtMost(1) };
+        let keeps_registers = settings.user_registers.mask() != 0;
+        let mut plan = Self {
+            requests,
+            unwound,
+            groups,
+            clock,
+            keeps_registers,
+            tracker: 0,
+            ring_size: RingSize::AtMost(1),
+        };
         for selection in selections {
             plan.add_group(selection, target, settings)?;
         }
@@ -71,8 +84,12 @@ impl Plan {
     pub fn stored_events(&self, opened: &[Event]) -> Vec<Event> {
         let mut events = opened.to_vec();
         for (Event { attr, .. }, _) in events.iter_mut().zip(&self.unwound).filter(|(_, unwound)| **unwound) {
-            attr.sample_type -= SampleType::REGS_USER | SampleType::STACK_USER;
-            (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
+            attr.sample_type -= SampleType::STACK_USER;
+            attr.sample_stack_user = 0;
+            if !self.keeps_registers {
+                attr.sample_type -= SampleType::REGS_USER;
+                attr.sample_regs_user = 0;
+            }
         }
         events
     }
@@ -131,8 +148,8 @@ impl Plan {
                 attr.sample_type |= SampleType::READ;
                 attr.read_format.set(ReadFormat::GROUP, is_group);
             }
-            if position > 0 && events[0].modifiers.sample_read {
-                // The leader's samples bring this member's count.
+            // Under `:S`, the leader's samples bring each member's count.
+            if settings.no_samples || (position > 0 && events[0].modifiers.sample_read) {
                 attr.flags -= AttrFlags::FREQ;
                 attr.sample_period = 0;
             }
@@ -141,7 +158,7 @@ impl Plan {
             if cpus.is_empty() {
                 return Err(refuse("it exists on none of the chosen CPUs"));
             }
-            self.unwound.push(matches!(call_graph, Some(CallGraph::Unwind(_))));
+            self.unwound.push(matches!(call_graph, Some(CallGraph::Unwind(_))) && attr.sample_stack_user > 0);
             self.requests.push(Request {
                 name: event.name.clone(),
                 attr,
@@ -149,7 +166,7 @@ impl Plan {
                 filter: selection.filter.clone(),
                 cpus,
                 any_precision: event.modifiers.precise_max,
-                any_privilege: !event.modifiers.has_privilege_level(),
+                any_privilege: !event.modifiers.has_privilege_level() && settings.level.is_none(),
             });
         }
         Ok(())
@@ -213,9 +230,7 @@ impl Plan {
         let flags = &mut self.requests[self.tracker].attr.flags;
         *flags |= TRACKING;
         flags.set(AttrFlags::MMAP_DATA, needs_data);
-        flags.set(AttrFlags::BUILD_ID, !settings.no_build_id_mappings);
-        flags.set(AttrFlags::BPF_EVENT, !settings.no_bpf_events);
-        flags.set(AttrFlags::CONTEXT_SWITCH, settings.switches);
+        *flags = (*flags | settings.extra_records) - settings.omitted_records;
     }
 
     /// Gives all events the same clock, and an id in a place that a reader can find.

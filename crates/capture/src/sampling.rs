@@ -4,12 +4,9 @@ use dwell_events::Terms;
 use dwell_format::attr::kind;
 use dwell_format::{Attr, AttrFlags, ReadFormat, SampleType};
 
-use crate::{CallGraph, CallGraphError, Rate, Settings, Target};
+use crate::{CallGraph, CallGraphError, Level, Rate, RegisterSet, Settings, Target};
 
-const DEFAULT_FREQUENCY: u64 = 4000;
-
-/// The registers that unwinding starts from: all the general ones.
-const UNWIND_REGISTERS: u64 = if cfg!(target_arch = "aarch64") { (1 << 33) - 1 } else { 0xff_0fff };
+const DEFAULT_RATE: Rate = Rate::Frequency(4000);
 
 /// Why `event` cannot be recorded as it was written, if there is a reason.
 pub(crate) fn obstacle(event: &dwell_events::Event, has_filter: bool) -> Option<&'static str> {
@@ -70,11 +67,10 @@ pub(crate) fn sampling_attr(
     let (mut attr, terms) = (event.attr.clone(), &event.terms);
     add_basics(&mut attr, target, settings);
     let own_rate = terms.period.map(Rate::Period).or(terms.freq.map(Rate::Frequency));
-    match own_rate.or(settings.rate).or(event.default_period.map(Rate::Period)) {
-        Some(Rate::Period(period)) => attr.sample_period = period,
-        rate => {
-            attr.sample_period =
-                if let Some(Rate::Frequency(hertz)) = rate { hertz } else { DEFAULT_FREQUENCY };
+    match own_rate.or(settings.rate).or(event.default_period.map(Rate::Period)).unwrap_or(DEFAULT_RATE) {
+        Rate::Period(period) => attr.sample_period = period,
+        Rate::Frequency(hertz) => {
+            attr.sample_period = hertz;
             attr.flags |= AttrFlags::FREQ;
             attr.sample_type |= SampleType::PERIOD;
         }
@@ -83,27 +79,45 @@ pub(crate) fn sampling_attr(
         attr.sample_type |= SampleType::RAW | SampleType::CPU | SampleType::PERIOD;
     }
     attr.sample_type = (attr.sample_type | settings.extra_fields) - settings.omitted_fields;
-    match call_graph {
+    match settings.level.filter(|_| !event.modifiers.has_privilege_level()) {
+        Some(Level::User) => attr.flags |= AttrFlags::EXCLUDE_KERNEL,
+        Some(Level::Kernel) => attr.flags |= AttrFlags::EXCLUDE_USER,
         None => {}
-        Some(CallGraph::FramePointers(frames)) => attr.sample_max_stack = frames,
-        Some(CallGraph::Dwarf(bytes) | CallGraph::Unwind(bytes)) => {
-            attr.sample_type |= SampleType::REGS_USER | SampleType::STACK_USER;
-            (attr.sample_regs_user, attr.sample_stack_user) = (UNWIND_REGISTERS, bytes);
-            // When we unwind, the kernel's frame-pointer chain carries on where the copy ends.
-            attr.flags
-                .set(AttrFlags::EXCLUDE_CALLCHAIN_USER, matches!(call_graph, Some(CallGraph::Dwarf(_))));
-        }
     }
-    attr.sample_type.set(SampleType::CALLCHAIN, call_graph.is_some());
+    if settings.thread_counts || settings.running_time {
+        attr.read_format |= ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+    }
+    attr.flags.set(AttrFlags::INHERIT_STAT, settings.thread_counts);
+
+    attr.branch_sample_type = terms.branch_type.unwrap_or(settings.branches);
+    attr.sample_regs_user = settings.user_registers.mask();
+    attr.sample_regs_intr = settings.interrupt_registers.mask();
+    call_graph.into_iter().for_each(|mode| add_callers(&mut attr, mode, settings.chain_level));
+    attr.sample_type.set(SampleType::BRANCH_STACK, !attr.branch_sample_type.is_empty());
+    attr.sample_type.set(SampleType::REGS_USER, attr.sample_regs_user != 0);
+    attr.sample_type.set(SampleType::REGS_INTR, attr.sample_regs_intr != 0);
+
     attr.sample_max_stack = terms.max_stack.unwrap_or(attr.sample_max_stack);
-    if let Some(branches) = terms.branch_type.filter(|branches| !branches.is_empty()) {
-        attr.sample_type |= SampleType::BRANCH_STACK;
-        attr.branch_sample_type = branches;
-    }
     terms.time.into_iter().for_each(|on| attr.sample_type.set(SampleType::TIME, on));
     terms.inherit.into_iter().for_each(|on| attr.flags.set(AttrFlags::INHERIT, on));
     if event.modifiers.precise_max {
         attr.precise_ip = 3;
     }
     attr
+}
+
+fn add_callers(attr: &mut Attr, mode: CallGraph, only: Option<Level>) {
+    attr.sample_type |= SampleType::CALLCHAIN;
+    attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL, only == Some(Level::User));
+    attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_USER, only == Some(Level::Kernel));
+    match mode {
+        CallGraph::FramePointers(frames) => attr.sample_max_stack = frames,
+        _ if only == Some(Level::Kernel) => {}
+        CallGraph::Dwarf(bytes) | CallGraph::Unwind(bytes) => {
+            attr.sample_type |= SampleType::STACK_USER;
+            (attr.sample_regs_user, attr.sample_stack_user) = (RegisterSet::all().mask(), bytes);
+            // When we unwind, the kernel's frame-pointer chain carries on where the copy ends.
+            attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_USER, matches!(mode, CallGraph::Dwarf(_)));
+        }
+    }
 }

@@ -2,8 +2,10 @@
 
 use std::str::FromStr;
 
-use dwell_format::SampleType;
+use dwell_format::{AttrFlags, BranchSampleType, SampleType};
 use dwell_sys::Clock;
+
+use crate::RegisterSet;
 
 /// The options that apply to every event of a recording. An event's own terms come first.
 #[derive(Clone, Debug, Default)]
@@ -12,8 +14,24 @@ pub struct Settings {
     pub rate: Option<Rate>,
     /// Whether a frequency over the kernel's limit is an error, rather than lowered.
     pub strict_frequency: bool,
+    /// Whether the events only count.
+    pub no_samples: bool,
+    /// The only level to sample at.
+    pub level: Option<Level>,
     /// How to find each sample's callers.
     pub call_graph: Option<CallGraph>,
+    /// The only level whose callers are kept.
+    pub chain_level: Option<Level>,
+    /// Which of the last branches each sample has.
+    pub branches: BranchSampleType,
+    /// The user-space registers in each sample. A stack copy brings them all.
+    pub user_registers: RegisterSet,
+    /// The registers in each sample as they were when it was taken, perhaps in the kernel.
+    pub interrupt_registers: RegisterSet,
+    /// Whether each thread that inherited an event reports its count as it exits.
+    pub thread_counts: bool,
+    /// Whether counts come with how long their event was enabled and running.
+    pub running_time: bool,
     /// Fields that samples have beyond those they need.
     pub extra_fields: SampleType,
     /// Fields that samples go without.
@@ -25,14 +43,20 @@ pub struct Settings {
     /// Whether the events wait for [`crate::Recorder::enable`]. Threads and mappings are followed
     /// meanwhile.
     pub start_disabled: bool,
-    /// Whether to record each context switch.
-    pub switches: bool,
-    /// Whether to leave out the loading of BPF programs.
-    pub no_bpf_events: bool,
-    /// Whether mappings name their files by inode, rather than by build id.
-    pub no_build_id_mappings: bool,
+    /// The flags for further records, such as `CONTEXT_SWITCH` and `NAMESPACES`.
+    pub extra_records: AttrFlags,
+    /// The flags for records to go without, such as `BPF_EVENT`.
+    pub omitted_records: AttrFlags,
     /// The pages in each ring, a power of two. The default is the most that is useful and allowed.
     pub ring_pages: Option<usize>,
+}
+
+/// A privilege level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Level {
+    User,
+    Kernel,
 }
 
 /// How often an event is sampled.

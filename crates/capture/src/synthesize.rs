@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use dwell_format::{AttrFlags, Body, Event, FileIdentity, Lineage, Misc, Mmap, Nanos, SampleId, Task};
+use dwell_format::{AttrFlags, Body, Event, FileIdentity, Lineage, Misc, Mmap, Nanos, SampleId, Task, Words};
 use dwell_sys::Workload;
 use dwell_sys::procfs::{self, Mapping, Stat};
 
-use crate::{Target, Tasks};
+use crate::{Target, Tasks, containers};
 
 /// The owner of the kernel's mappings.
 const KERNEL: Task = Task::new(-1, 0);
@@ -33,10 +33,14 @@ pub(crate) fn present_state(
             "kernel frames have no names: /proc/kallsyms needs CAP_SYSLOG or kernel.kptr_restrict = 0".into(),
         );
     }
+    if tracked.contains(AttrFlags::CGROUP) && !state.cgroups() {
+        warnings.push("existing control groups have no names: mount a cgroup2 file system".into());
+    }
     match *target.tasks() {
         Tasks::Held(pid) => {
             let name = Workload::HELD_NAME.to_bytes();
             state.write(&Body::Comm { task: task(pid, pid), name }, Misc::NONE);
+            state.namespaces(task(pid, pid));
         }
         Tasks::All => {
             for pid in procfs::processes().unwrap_or_default() {
@@ -102,6 +106,15 @@ impl Synthesizer<'_> {
         true
     }
 
+    /// Returns false if no hierarchy is mounted.
+    fn cgroups(&mut self) -> bool {
+        let Some(groups) = containers::cgroups() else { return false };
+        for (id, path) in groups {
+            self.write(&Body::Cgroup { id, path: path.as_os_str().as_bytes() }, Misc::NONE);
+        }
+        true
+    }
+
     /// Describes the main thread, the mappings, and then the rest of `tids`.
     fn process(&mut self, pid: u32, tids: &[u32]) {
         let Ok(stat) = Stat::of_thread(pid) else { return };
@@ -133,6 +146,14 @@ impl Synthesizer<'_> {
         self.write(&Body::Fork(Lineage { task, parent, time: Nanos(0) }), Misc::FORK_EXEC);
         // /proc appends its work to a kernel worker's name. The kernel's own records have 15 bytes.
         self.write(&Body::Comm { task, name: &name[..name.len().min(15)] }, Misc::NONE);
+        self.namespaces(task);
+    }
+
+    fn namespaces(&mut self, task: Task) {
+        if self.tracked.contains(AttrFlags::NAMESPACES) {
+            let links = Words::pack(containers::namespaces(task.tid.0 as u32));
+            self.write(&Body::Namespaces { task, links: Words(&links) }, Misc::NONE);
+        }
     }
 
     fn mapping(&mut self, pid: u32, tid: u32, mapping: &Mapping) {

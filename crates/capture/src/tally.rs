@@ -2,6 +2,7 @@
 
 use dwell_format::features::SampleTimes;
 use dwell_format::{Body, Events, Kind, Nanos, Record};
+use dwell_replay::Throttled;
 
 /// Counts taken from the records as they pass.
 #[derive(Clone, Debug, Default)]
@@ -10,8 +11,8 @@ pub struct Tally {
     pub samples: u64,
     /// The records that the kernel dropped.
     pub lost: u64,
-    /// How often the kernel paused an event that fired too often.
-    pub throttles: u64,
+    /// The pauses that the kernel forced on events that fired too often.
+    pub throttled: Throttled,
     /// The span of the samples that have a time.
     pub times: Option<SampleTimes>,
     /// The rounds that brought any record.
@@ -23,12 +24,11 @@ impl Tally {
         for record in Record::each(records) {
             match record.kind() {
                 Kind::SAMPLE => self.count_sample(events.of(record).and_then(|event| event.time(record))),
-                Kind::THROTTLE => self.throttles += 1,
-                Kind::LOST | Kind::LOST_SAMPLES => {
-                    if let Ok((Body::Lost { count, .. } | Body::LostSamples { count }, _)) =
-                        events.body(record)
-                    {
-                        self.lost += count;
+                Kind::LOST | Kind::LOST_SAMPLES | Kind::THROTTLE | Kind::UNTHROTTLE => {
+                    match events.body(record) {
+                        Ok((Body::Lost { count, .. } | Body::LostSamples { count }, _)) => self.lost += count,
+                        Ok((body, _)) => self.throttled.note(&body),
+                        Err(_) => {}
                     }
                 }
                 _ => {}
@@ -46,7 +46,7 @@ impl Tally {
 
     /// What makes the recording incomplete, given rings of `ring_bytes`.
     pub(crate) fn warnings(&self, ring_bytes: usize) -> impl Iterator<Item = String> {
-        let Self { samples, lost, throttles, .. } = self;
+        let Self { samples, lost, throttled, .. } = self;
         let lost = (*lost > 0).then(|| {
             format!(
                 "{lost} records were lost and {samples} samples kept: use rings larger than {}K (-m), or sample \
@@ -54,9 +54,10 @@ impl Tally {
                 ring_bytes / 1024
             )
         });
-        let throttled = (*throttles > 0).then(|| {
+        let throttled = (throttled.count > 0).then(|| {
+            let (count, millis) = (throttled.count, throttled.time().0 as f64 / 1e6);
             format!(
-                "the kernel throttled sampling {throttles} times: sample less often, or raise \
+                "sampling was throttled {count} times, for {millis:.3} ms: sample less often (-F, -c), or raise \
                  kernel.perf_event_max_sample_rate"
             )
         });

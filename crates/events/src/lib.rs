@@ -30,4 +30,4 @@ pub use legacy::name_of;
 pub use modifiers::Modifiers;
 pub use pmu::{Alias, Class, Encoding, Pmu, Sensor, TermFormat, ToolEvent};
 pub use pmus::Pmus;
-pub use terms::{CallGraph, Terms};
+pub use terms::{CallGraph, Terms, branch_filter};

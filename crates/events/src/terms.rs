@@ -156,12 +156,17 @@ pub(crate) fn apply(term: &Term<'_>, event: &mut Event, pmus: &Pmus) -> Result<b
     Ok(true)
 }
 
-/// Parses a list such as `any_call,u`. With privilege levels alone, any branch is taken.
 fn branch_type(term: &Term<'_>) -> Result<BranchSampleType, Located> {
-    use BranchSampleType as Branch;
     if term.value_text() == "no" {
-        return Ok(Branch::empty());
+        return Ok(BranchSampleType::empty());
     }
+    branch_filter(term.value_text())
+        .ok_or_else(|| term.bad_value("no, or branch filters such as any, any_call or cond"))
+}
+
+/// Parses a list such as `any_call,u`. With privilege levels alone, any branch is taken.
+pub fn branch_filter(text: &str) -> Option<BranchSampleType> {
+    use BranchSampleType as Branch;
     let one = |name: &str| match name {
         "u" => Some(Branch::USER),
         "k" => Some(Branch::KERNEL),
@@ -173,9 +178,7 @@ fn branch_type(term: &Term<'_>) -> Result<BranchSampleType, Located> {
         "counter" => Some(Branch::COUNTERS),
         _ => Branch::from_name(&name.to_ascii_uppercase()),
     };
-    let filter: Option<Branch> = term.value_text().split(',').map(one).collect();
-    let filter =
-        filter.ok_or_else(|| term.bad_value("no, or branch filters such as any, any_call or cond"))?;
+    let filter = text.split(',').map(one).collect::<Option<Branch>>()?;
     let levels = Branch::USER | Branch::KERNEL | Branch::HV;
-    Ok(if levels.contains(filter) { filter | Branch::ANY } else { filter })
+    Some(if levels.contains(filter) { filter | Branch::ANY } else { filter })
 }

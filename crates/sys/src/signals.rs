@@ -16,9 +16,9 @@ pub struct Signals(File);
 
 impl Signals {
     /// Catches the signals that ask a program to end, and `SIGCHLD`. `SIGHUP` stays ignored under
-    /// nohup(1).
+    /// nohup(1). With `SIGXFSZ` caught, a write past `ulimit -f` fails like any other.
     pub fn catch_endings() -> io::Result<Self> {
-        let mut signals = vec![Signal::INT, Signal::TERM, Signal::CHILD];
+        let mut signals = vec![Signal::INT, Signal::TERM, Signal::XFSZ, Signal::CHILD];
         signals.extend((!is_ignored(Signal::HUP)).then_some(Signal::HUP));
         Self::catch(&signals)
     }

@@ -2,6 +2,7 @@
 
 mod options;
 mod output;
+mod sample_flags;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -27,7 +28,13 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         return Err(table.mistake(conflict).into());
     }
     let selections = selections(&options.events)?;
-    let output = Output::prepare(&options)?;
+    if options.dry_run {
+        return Ok(ExitCode::SUCCESS);
+    }
+    if options.all_cpus && !(options.pids.is_empty() && options.tids.is_empty()) {
+        warn(&options, vec!["-p and -t override -a: other processes are not recorded".into()]);
+    }
+    let mut output = Output::prepare(&options)?;
     let signals = Signals::catch_endings()?;
     let workload_output = if output.is_stdout() { WorkloadOutput::Stderr } else { WorkloadOutput::Inherit };
     let mut workload =
@@ -40,13 +47,8 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     dwell_capture::host::describe(features);
     features.set(&CommandLine(std::env::args_os().map(OsString::into_vec).collect()));
 
-    let header = recorder.header().clone();
-    let session = Session::start(recorder, workload.as_mut(), &signals, options.delay)?;
-    let mut recording = output.begin(&header, &options)?;
-    let (ending, summary) = session.run(&mut recording)?;
-    workload.iter().for_each(|workload| workload.signal(Signal::TERM));
-    recording.finish(summary, &options)?;
-
+    let ending = record(recorder, workload.as_mut(), &signals, &mut output, &options)
+        .map_err(|error| output.withdraw(error))?;
     let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
     Ok(match (ending, exit) {
         (Ending::TargetGone, _) | (Ending::Workload, None) => ExitCode::SUCCESS,
@@ -58,13 +60,29 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     })
 }
 
+/// The header is written first, so that a disk with no room costs neither a run nor an earlier file.
+fn record(
+    recorder: Recorder,
+    mut workload: Option<&mut Workload>,
+    signals: &Signals,
+    output: &mut Output,
+    options: &Options,
+) -> Result<Ending> {
+    let mut recording = output.begin(recorder.header(), options)?;
+    let session = Session::start(recorder, workload.as_deref_mut(), signals, options.delay)?;
+    output.commit()?;
+    let (ending, summary) = session.run(&mut recording)?;
+    workload.iter().for_each(|workload| workload.signal(Signal::TERM));
+    recording.finish(summary, options)?;
+    Ok(ending)
+}
+
 fn conflict(options: &Options) -> Option<&'static str> {
     let (has_pids, has_tids) = (!options.pids.is_empty(), !options.tids.is_empty());
     let conflicts = [
         (options.frequency.is_some() && options.period.is_some(), "-F and -c cannot be used together"),
         (options.off_cpu_threshold.is_some() && !options.off_cpu, "--off-cpu-thresh needs --off-cpu"),
         (has_pids && has_tids, "-p and -t cannot be used together"),
-        (options.all_cpus && (has_pids || has_tids), "-a cannot be used with -p or -t"),
         (options.all_build_ids && options.no_build_ids, "--buildid-all and -B cannot be used together"),
     ];
     conflicts.into_iter().find_map(|(applies, message)| applies.then_some(message))

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
 use dwell_capture::off_cpu::Threshold;
-use dwell_capture::{CallGraph, Settings};
-use dwell_format::SampleType;
-use dwell_sys::{Clock, cpus, limits};
+use anyhow::{Context, Result, ensure};
+use dwell_capture::Settings;
+use dwell_sys::{cpus, limits};
 
+use super::sample_flags;
 use crate::options::{Table, Value, set};
 
 /// One `-e`, with the filters that followed it.
@@ -40,23 +40,21 @@ pub struct Options {
     pub no_cache: bool,
     pub all_build_ids: bool,
     pub quiet: bool,
+    pub dry_run: bool,
 }
 
-const LACKING: &str = "-b --branch-any, -j --branch-filter, -G --cgroup, -I --intr-regs, -n --no-samples, \
-    -r --realtime, -S --snapshot, -s --stat, -u --uid, -v --verbose, -W --weight, --affinity, --all-cgroups, \
-    --all-kernel, --all-user, --aux-sample, --code-page-size, --control, --data-mmap, --data-page-size, \
-    --debuginfod, --dry-run, --kcore, --kernel-callchains, --latency, --max-size, --mmap-flush, --namespaces, \
-    --no-buffering, --num-thread-synthesize, --overwrite, --per-thread, --phys-data, --proc-map-timeout, \
-    --running-time, --sample-mem-info, --setup-filter, --switch-max-files, --switch-output, \
-    --switch-output-event, --synth, --tail-synthesize, --threads, --timestamp-boundary, --timestamp-filename, \
-    --transaction, --user-callchains, --user-regs, --vmlinux";
+const LACKING: &str = "-G --cgroup, -r --realtime, -S --snapshot, -u --uid, -v --verbose, --affinity, \
+    --aux-sample, --control, --debuginfod, --kcore, --latency, --max-size, --mmap-flush, --no-buffering, \
+    --num-thread-synthesize, --overwrite, --per-thread, --proc-map-timeout, --setup-filter, \
+    --switch-max-files, --switch-output, --switch-output-event, --synth, --tail-synthesize, --threads, \
+    --timestamp-boundary, --timestamp-filename, --vmlinux";
 
 pub fn table() -> Table<Options> {
     let summary = "Sample a command, running processes or whole CPUs into perf.data.";
     Table::new("record", "[FLAGS] [--] [COMMAND [ARGUMENTS]]", summary)
         .include(target_flags(), |options| options)
         .include(event_flags(), |options| options)
-        .include(sample_flags(), |options: &mut Options| &mut options.settings)
+        .include(sample_flags::table(), |options: &mut Options| &mut options.settings)
         .include(output_flags(), |options| options)
         .lacking(LACKING)
         .ends_at_operand()
@@ -106,48 +104,6 @@ fn event_flags() -> Table<Options> {
         )
 }
 
-fn sample_flags() -> Table<Settings> {
-    Table::<Settings>::shared()
-        .switch("--strict-freq", "Fail if the kernel allows no such frequency", |it, on| {
-            it.strict_frequency = on
-        })
-        .switch("-g", "Record callers, by frame pointers unless --call-graph is given", |it, _| {
-            it.call_graph.get_or_insert(CallGraph::FramePointers(0));
-        })
-        .value(
-            "--call-graph MODE",
-            "Record callers: fp[,FRAMES], dwarf[,BYTES] or unwind[,BYTES]",
-            |it, value| set(&mut it.call_graph, value.parse::<CallGraph>()?),
-        )
-        .negated(|it| it.call_graph = None)
-        .switch("-d --data", "Record data addresses", |it, on| {
-            it.extra_fields.set(SampleType::ADDR | SampleType::DATA_SRC, on);
-        })
-        .switch("-R --raw-samples", "Record every event's raw payload", |it, on| {
-            it.extra_fields.set(SampleType::RAW | SampleType::CPU, on);
-        })
-        .switch("-T --timestamp", "Record times (default)", |it, on| force(it, SampleType::TIME, on))
-        .switch("-P --period", "Record periods, even fixed ones", |it, on| force(it, SampleType::PERIOD, on))
-        .switch("--sample-cpu", "Record each sample's CPU", |it, on| it.extra_fields.set(SampleType::CPU, on))
-        .switch("--sample-identifier", "Begin each sample with its event's id", |it, on| {
-            it.extra_fields.set(SampleType::IDENTIFIER, on);
-        })
-        .value(
-            "-k --clockid CLOCK",
-            "Take times from monotonic, monotonic_raw, realtime or boottime",
-            |it, value| set(&mut it.clock, clock(value.text()?)?),
-        )
-        .negated(|it| it.clock = None)
-        .switch("--switch-events", "Record context switches", |it, on| it.switches = on)
-        .switch("--no-bpf-event", "Leave out the loading of BPF programs", |it, on| it.no_bpf_events = on)
-        .switch("--buildid-mmap", "Name mapped files by build id (default)", |it, on| {
-            it.no_build_id_mappings = !on
-        })
-        .value("-m --mmap-pages SIZE", "Each CPU's ring, in pages or with a unit as in 4M", |it, value| {
-            set(&mut it.ring_pages, ring_pages(value.text()?)?)
-        })
-}
-
 fn output_flags() -> Table<Options> {
     Table::<Options>::shared()
         .value(
@@ -171,6 +127,7 @@ fn output_flags() -> Table<Options> {
         .switch("-B --no-buildid", "Neither list nor cache files by build id", |it, on| it.no_build_ids = on)
         .switch("-N --no-buildid-cache", "Copy no files into ~/.debug", |it, on| it.no_cache = on)
         .switch("-q --quiet", "Print nothing but errors", |it, on| it.quiet = on)
+        .switch("--dry-run", "Check the flags and events, and record nothing", |it, on| it.dry_run = on)
 }
 
 fn add_ids(ids: &mut Vec<u32>, value: &Value) -> Result<()> {
@@ -183,11 +140,6 @@ fn add_filter(options: &mut Options, filter: String) -> Result<()> {
     Ok(())
 }
 
-fn force(settings: &mut Settings, field: SampleType, on: bool) {
-    settings.extra_fields.set(field, on);
-    settings.omitted_fields.set(field, !on);
-}
-
 fn positive(value: &Value) -> Result<u64> {
     let number = value.parse::<i64>().ok().filter(|&number| number > 0);
     number.map(i64::unsigned_abs).context("expected a whole number above zero")
@@ -198,37 +150,4 @@ fn up_to(most: u32, value: Option<&Value>) -> Result<Option<u32>> {
     let number = value.map_or(Ok(1), Value::parse).ok().filter(|&number| number <= most);
     Ok(Some(number.with_context(|| format!("expected a number from 0 to {most}"))?)
         .filter(|&number| number > 0))
-}
-
-fn clock(text: &str) -> Result<Clock> {
-    let name = text.to_ascii_lowercase();
-    let name = match name.trim_start_matches("clock_") {
-        "mono" => "monotonic",
-        "raw" => "monotonic_raw",
-        "real" => "realtime",
-        "boot" => "boottime",
-        name => name,
-    };
-    let found =
-        Clock::NAMED.iter().find(|&&(known, clock)| known == name || name.parse() == Ok(clock as u32));
-    found.map(|&(_, clock)| clock).context("expected monotonic, monotonic_raw, realtime or boottime")
-}
-
-/// Rounds up to a power of two, which the kernel needs.
-fn ring_pages(text: &str) -> Result<usize> {
-    const LARGEST: usize = 2 << 30;
-    let page = limits::page_size();
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let unit = match unit {
-        "" => page,
-        "B" => 1,
-        "K" => 1 << 10,
-        "M" => 1 << 20,
-        "G" => 1 << 30,
-        _ => bail!("expected a number of pages, or a size in B, K, M or G"),
-    };
-    let bytes = digits.parse::<usize>().ok().and_then(|count| count.checked_mul(unit));
-    let bytes =
-        bytes.filter(|bytes| (1..=LARGEST).contains(bytes)).context("expected from one page to 2G")?;
-    Ok(bytes.div_ceil(page).next_power_of_two())
 }

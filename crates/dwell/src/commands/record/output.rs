@@ -1,10 +1,10 @@
 //! The file or stream that `record` writes.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use dwell_capture::{Background, Destination, Listed, Sink, Summary};
 use dwell_format::features::{BuildId, BuildIds};
 use dwell_format::{Header, WriteOptions, Writer};
@@ -14,7 +14,7 @@ use super::{Options, tell, warn};
 
 const STDOUT: &str = "-";
 
-/// An output that has displaced nothing yet.
+/// Where the recording goes.
 pub struct Output {
     path: PathBuf,
     destination: Destination,
@@ -46,18 +46,32 @@ impl Output {
             !(options.all_build_ids && destination.is_stream()),
             "--buildid-all needs a file, not a pipe"
         );
+        ensure!(!destination.file().is_terminal(), "a recording is not text: send it to a file or a pipe");
         Ok(Self { destination, path })
     }
 
     pub fn is_stdout(&self) -> bool {
-        self.path == Path::new(STDOUT)
+        self.destination.is_stdout()
     }
 
-    pub fn begin(self, header: &Header, options: &Options) -> Result<Recording> {
-        let Self { path, destination } = self;
-        let is_stream = destination.is_stream();
+    /// Displaces an earlier file.
+    pub fn commit(&mut self) -> Result<()> {
+        self.destination.commit().with_context(|| failure(&self.path))
+    }
+
+    /// Puts back an earlier file, and adds to `error` what became of the new one.
+    pub fn withdraw(self, error: Error) -> Error {
+        match self.destination.withdraw() {
+            Some(path) => anyhow!("{error:#}; what was recorded until then is in '{}'", path.display()),
+            None => error,
+        }
+    }
+
+    /// Writes the header.
+    pub fn begin(&self, header: &Header, options: &Options) -> Result<Recording> {
+        let (path, is_stream) = (self.path.clone(), self.destination.is_stream());
         let how = WriteOptions { compression: options.compression, ..WriteOptions::default() };
-        let file = destination.commit().with_context(|| failure(&path))?;
+        let file = self.destination.file().try_clone().with_context(|| failure(&path))?;
         let readable = (!is_stream && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
         let begin = || {
             let writer =
