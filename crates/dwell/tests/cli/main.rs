@@ -4,4 +4,5 @@
 mod support;
 
 mod lifecycle;
+mod record;
 mod usage;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use dwell_capture::off_cpu::Threshold;
 use anyhow::{Context, Result, ensure};
 use dwell_capture::Settings;
+use dwell_capture::off_cpu::Threshold;
 use dwell_sys::{cpus, limits};
 
 use super::sample_flags;

@@ -25,6 +25,11 @@ pub fn root() -> Result<(), &'static str> {
     rustix::process::geteuid().is_root().then_some(()).ok_or("root")
 }
 
+/// The kernel's default, under which a user may watch their own processes in user space.
+pub fn usual_paranoia() -> Result<(), &'static str> {
+    (dwell_sys::limits::paranoid_level() == Some(2)).then_some(()).ok_or("kernel.perf_event_paranoid = 2")
+}
+
 /// A current perf, which a sandbox's command lines call `perf`.
 pub fn reference_perf() -> Result<PathBuf, &'static str> {
     path_in("REFERENCE_PERF").ok_or("a current perf, named by REFERENCE_PERF")
