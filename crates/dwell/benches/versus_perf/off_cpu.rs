@@ -4,22 +4,29 @@ use anyhow::Result;
 
 use crate::bench::{Bench, in_turn, median};
 
+const RECORD: &str = "record -q --off-cpu -e dummy -o perf.data --";
+
 pub fn run(bench: &Bench) -> Result<()> {
     bench.build("ping_pong", "")?;
     let recorders = [
-        ("Nothing", ""),
-        ("perf", "perf record -q --off-cpu -e dummy --"),
-        ("dwell", "dwell record -q --off-cpu -e dummy --"),
-        ("dwell, older kernels' path", "DWELL_OFF_CPU_PATH=switch-out dwell record -q --off-cpu -e dummy --"),
+        ("Nothing", String::new()),
+        ("perf", format!("perf {RECORD}")),
+        ("dwell", format!("dwell {RECORD}")),
+        ("dwell, older kernels' path", format!("DWELL_OFF_CPU_PATH=switch-out dwell {RECORD}")),
     ];
-    let runs = in_turn(9, &recorders, |(_, recorder)| {
-        Ok(bench.run(&format!("{recorder} taskset -c 0 ./ping_pong 200000"))?.trim().parse::<f64>()?)
-    })?;
-    let nanos = runs.map(median);
-    println!("| Recorder | ns a switch | Added | Of perf's |\n|---|---|---|---|");
-    for ((name, _), each) in recorders.iter().zip(nanos) {
-        let added = each - nanos[0];
-        println!("| {name} | {each:.0} | {added:.0} | {:.0}% |", 100.0 * added / (nanos[1] - nanos[0]));
+    println!("| Stack in use | Recorder | ns a switch | Added | Of perf's |\n|---|---|---|---|---|");
+    // The older path copies the stack at every switch, so its cost grows with the stack.
+    for kilobytes in [1, 4, 16] {
+        let runs = in_turn(9, &recorders, |(_, recorder)| {
+            let line = format!("{recorder} taskset -c 0 ./ping_pong 100000 {kilobytes}");
+            Ok(bench.run(&line)?.trim().parse::<f64>()?)
+        })?;
+        let nanos = runs.map(median);
+        for ((name, _), each) in recorders.iter().zip(nanos) {
+            let added = each - nanos[0];
+            let percent = 100.0 * added / (nanos[1] - nanos[0]);
+            println!("| {kilobytes} KB | {name} | {each:.0} | {added:.0} | {percent:.0}% |");
+        }
     }
     Ok(())
 }
