@@ -43,7 +43,7 @@ pub enum OpenError {
     #[error("the kernel rejects the filter '{filter}' for '{event}': {cause}")]
     Filter { event: String, filter: String, cause: io::Error },
     #[error(
-        "{needed} descriptors are needed and the limit is {limit}: raise `ulimit -n`, or watch fewer threads"
+        "too few of the {limit} descriptors are free for {needed} counters: raise `ulimit -n`, or watch less"
     )]
     Descriptors { needed: usize, limit: u64 },
     #[error("the target exited before it could be watched")]

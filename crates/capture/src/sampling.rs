@@ -88,6 +88,7 @@ pub(crate) fn sampling_attr(
         attr.read_format |= ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
     }
     attr.flags.set(AttrFlags::INHERIT_STAT, settings.thread_counts);
+    attr.wakeup = settings.no_buffering.into();
 
     attr.branch_sample_type = terms.branch_type.unwrap_or(settings.branches);
     attr.sample_regs_user = settings.user_registers.mask();

@@ -47,6 +47,8 @@ pub struct Settings {
     pub extra_records: AttrFlags,
     /// The flags for records to go without, such as `BPF_EVENT`.
     pub omitted_records: AttrFlags,
+    /// Whether each sample is passed on at once, rather than with the next round.
+    pub no_buffering: bool,
     /// The pages in each ring, a power of two. The default is the most that is useful and allowed.
     pub ring_pages: Option<usize>,
 }

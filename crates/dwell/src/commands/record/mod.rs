@@ -14,9 +14,10 @@ use anyhow::Result;
 use dwell_capture::off_cpu::{self, OffCpu};
 use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target, Tasks};
 use dwell_events::Pmus;
-use dwell_format::SampleType;
 use dwell_format::features::CommandLine;
+use dwell_format::{Header, SampleType};
 use dwell_sys::{Signal, Signals, Workload, WorkloadOutput};
+use dwell_views::attr_text::Names;
 
 use options::{Named, Options};
 use output::Output;
@@ -46,6 +47,9 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let features = recorder.features_mut();
     dwell_capture::host::describe(features);
     features.set(&CommandLine(std::env::args_os().map(OsString::into_vec).collect()));
+    if options.verbose {
+        show_events(&options, recorder.header());
+    }
 
     let ending = record(recorder, workload.as_mut(), &signals, &mut output, &options)
         .map_err(|error| output.withdraw(error))?;
@@ -128,6 +132,13 @@ fn settings(options: &Options) -> Settings {
         no_inherit: !options.inherit.unwrap_or(options.tids.is_empty()),
         start_disabled: options.delay.is_some(),
         ..options.settings.clone()
+    }
+}
+
+fn show_events(options: &Options, header: &Header) {
+    let names = Names::new(&header.features);
+    for event in header.events.iter() {
+        tell(options, format_args!("{}: {}", event.name, names.describe(&event.attr, ": ")));
     }
 }
 

@@ -40,14 +40,15 @@ pub struct Options {
     pub no_cache: bool,
     pub all_build_ids: bool,
     pub quiet: bool,
+    pub verbose: bool,
     pub dry_run: bool,
 }
 
-const LACKING: &str = "-G --cgroup, -r --realtime, -S --snapshot, -u --uid, -v --verbose, --affinity, \
-    --aux-sample, --control, --debuginfod, --kcore, --latency, --max-size, --mmap-flush, --no-buffering, \
-    --num-thread-synthesize, --overwrite, --per-thread, --proc-map-timeout, --setup-filter, \
-    --switch-max-files, --switch-output, --switch-output-event, --synth, --tail-synthesize, --threads, \
-    --timestamp-boundary, --timestamp-filename, --vmlinux";
+const LACKING: &str = "-G --cgroup, -r --realtime, -S --snapshot, -u --uid, --affinity, --aux-sample, \
+    --control, --debuginfod, --kcore, --latency, --max-size, --mmap-flush, --num-thread-synthesize, \
+    --overwrite, --per-thread, --proc-map-timeout, --setup-filter, --switch-max-files, --switch-output, \
+    --switch-output-event, --synth, --tail-synthesize, --threads, --timestamp-boundary, \
+    --timestamp-filename, --vmlinux";
 
 pub fn table() -> Table<Options> {
     let summary = "Sample a command, running processes or whole CPUs into perf.data.";
@@ -127,6 +128,7 @@ fn output_flags() -> Table<Options> {
         .switch("-B --no-buildid", "Neither list nor cache files by build id", |it, on| it.no_build_ids = on)
         .switch("-N --no-buildid-cache", "Copy no files into ~/.debug", |it, on| it.no_cache = on)
         .switch("-q --quiet", "Print nothing but errors", |it, on| it.quiet = on)
+        .switch("-v --verbose", "Show each event as it was opened", |it, on| it.verbose = on)
         .switch("--dry-run", "Check the flags and events, and record nothing", |it, on| it.dry_run = on)
 }
 

@@ -51,7 +51,7 @@ impl Output {
     }
 
     pub fn is_stdout(&self) -> bool {
-        self.destination.is_stdout()
+        self.path == Path::new(STDOUT) || self.destination.is_stdout()
     }
 
     /// Displaces an earlier file.

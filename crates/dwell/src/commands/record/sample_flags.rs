@@ -20,6 +20,7 @@ pub fn table() -> Table<Settings> {
         .value("-m --mmap-pages SIZE", "Each CPU's ring, in pages or with a unit as in 4M", |it, value| {
             set(&mut it.ring_pages, ring_pages(value.text()?)?)
         })
+        .switch("--no-buffering", "Write each sample at once", |it, on| it.no_buffering = on)
         .include(caller_flags(), |it| it)
         .include(field_flags(), |it| it)
         .include(memory_flags(), |it| it)

@@ -23,7 +23,9 @@ fn frame_pointers_reach_main_or_the_depth_asked_for() {
     let sandbox = Sandbox::new();
     build_steps(&sandbox, "-fno-omit-frame-pointer");
     sandbox.run(&format!("{FAULTS} -g ./steps touch 100"));
-    ["perf", "old-perf"].into_iter().for_each(|reader| assert_touched(whole_stacks(&sandbox, reader), 100));
+    ["perf", "old-perf", "dwell"]
+        .into_iter()
+        .for_each(|reader| assert_touched(whole_stacks(&sandbox, reader), 100));
     sandbox.run(&format!("{FAULTS} --call-graph fp,2 ./steps touch 100"));
     assert_touched(stacks(&sandbox, "perf").iter().filter(|stack| **stack == CALLERS[..2]).count(), 100);
 }
@@ -36,7 +38,7 @@ fn dwarf_and_unwind_reach_main_without_frame_pointers() {
     build_steps(&sandbox, "-fomit-frame-pointer");
     for mode in ["dwarf", "unwind"] {
         sandbox.run(&format!("{FAULTS} -g --call-graph {mode} ./steps touch 100"));
-        ["perf", "old-perf"]
+        ["perf", "old-perf", "dwell"]
             .into_iter()
             .for_each(|reader| assert_touched(whole_stacks(&sandbox, reader), 100));
     }

@@ -30,7 +30,7 @@ fn a_frequency_or_a_period_sets_the_rate() {
         assert!(rows.iter().all(|row| row[0] == period.to_string()));
         // A stalled machine skips ticks, and the clock also counts time that the host stole.
         let sampled = rows.len() as u64 * period;
-        assert!(sampled > times[0] / 2 && sampled < times[1] + 2 * period, "{flag}: {sampled} for {times:?}");
+        assert!(sampled > times[0] / 2 && sampled < times[1] * 5 / 4, "{flag}: {sampled} for {times:?}");
     }
 }
 

@@ -16,7 +16,7 @@ fn flags_ask_the_kernel_for_what_perfs_do() {
     need!(reference_perf);
     let sandbox = Sandbox::new();
     for flags in [
-        "-F 99 -T --sample-cpu -i",
+        "-F 99 -T --sample-cpu -i --no-buffering",
         "-c 100000 -P -R -s -k raw --all-user",
         "-c 100000 -d -W --phys-data --data-page-size --code-page-size --transaction --all-kernel",
         "--no-timestamp --no-period --sample-identifier --sample-mem-info --data-mmap",
@@ -78,10 +78,11 @@ fn each_sleep_is_a_switch_out() {
 }
 
 #[test]
-fn stat_gives_each_childs_count() {
+fn stat_gives_an_inherited_count() {
     need!(reference_perf);
     let sandbox = with_steps();
-    sandbox.run("dwell record -s -c 100 -e page-faults:u sh -c './steps touch 1000; true'");
+    sandbox.run("dwell record -s -c 100 -e page-faults:u ./steps fork touch 1000");
+    // One of the two reports. The kernel may swap their counters, so they do the same work.
     let rows = rows(&sandbox, "perf report -T --stdio | sed -n '/PID *TID/,$p'");
     let counts = rows[1..].iter().filter_map(|row| row.get(2)?.parse::<u64>().ok());
     assert!((1000..1500).contains(&counts.sum::<u64>()), "{rows:?}");
@@ -112,6 +113,17 @@ fn samples_name_the_same_control_group_as_perfs() {
     });
     assert!(ours[0][1].starts_with('/'), "{ours:?}");
     assert_eq!(ours, theirs);
+}
+
+#[test]
+fn verbose_shows_the_events_as_they_were_opened() {
+    let sandbox = Sandbox::new();
+    let err = sandbox.run("dwell record -v -F 99 -e cycles:u,cs:u true").err;
+    let names = sandbox.run("dwell evlist").out;
+    assert!(names.lines().count() >= 2);
+    for (name, line) in names.lines().zip(err.lines()) {
+        assert!(line.starts_with(&format!("{name}: type: ")) && line.contains("sample_freq }: 99,"), "{err}");
+    }
 }
 
 #[test]

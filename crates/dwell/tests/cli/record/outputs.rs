@@ -5,14 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 
 #[test]
-fn both_perfs_read_every_sample_of_every_form() {
+fn every_reader_finds_every_sample_in_every_form() {
     need!(reference_perf);
     need!(old_perf);
     let sandbox = with_steps();
     for form in ["", "-z", "-z19 --aio=4", "--aio", "-o - >out", "-z --aio -o - >out"] {
         let output = if form.contains("-o") { "" } else { "-o out" };
         sandbox.run(&format!("{FAULTS} -g {form} {output} ./steps thread touch 1000"));
-        for reader in ["perf", "old-perf"] {
+        for reader in ["perf", "old-perf", "dwell"] {
             let input = if output.is_empty() { "-i - <out" } else { "-i out" };
             assert_touched(touches(&sandbox, reader, input).len(), 2000);
         }

@@ -57,6 +57,19 @@ fn threads_that_a_running_process_starts_later_are_followed() {
 }
 
 #[test]
+fn a_process_whose_main_thread_has_exited_keeps_its_maps() {
+    need!(reference_perf);
+    let sandbox = with_steps();
+    let workload = sandbox.start("./steps handover wait go touch 300");
+    let has_exited = || dwell_sys::procfs::Stat::of_thread(workload.pid()).unwrap().has_exited();
+    eventually("the main thread's exit", || has_exited().then_some(()));
+    let recorder = start_recording(&sandbox, &format!("{FAULTS} -p {}", workload.pid()));
+    create(&sandbox, "go");
+    recorder.wait().succeeded();
+    assert_touched(touches(&sandbox, "perf", "").len(), 300);
+}
+
+#[test]
 fn one_thread_is_watched_without_its_siblings() {
     need!(reference_perf);
     let sandbox = with_steps();

@@ -16,7 +16,7 @@ fn payloads_are_printed_from_a_file_and_from_a_pipe() {
     need!(reference_perf);
     need!(old_perf);
     let sandbox = with_steps();
-    for reader in ["perf", "old-perf"] {
+    for reader in ["perf", "old-perf", "dwell"] {
         for line in [
             format!("{SEEKS} ./steps seek 300 && {reader} script"),
             format!("{SEEKS} -o - ./steps seek 300 | {reader} script -i -"),

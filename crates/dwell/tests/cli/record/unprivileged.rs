@@ -8,7 +8,8 @@ fn a_user_records_their_own_callers_and_is_told_what_is_missing() {
     need!(root);
     need!(usual_paranoia);
     need!(reference_perf);
-    let sandbox = Sandbox::new();
+    // All of a user's recorders share one allowance of locked memory.
+    let sandbox = Sandbox::alone();
     build_steps(&sandbox, "-fno-omit-frame-pointer");
     let nobody = sandbox.as_nobody();
     for mode in ["fp", "unwind,512", "dwarf,512"] {

@@ -7,6 +7,7 @@
 //   wait F    prints "waiting TID", and waits until the file F exists
 //   say W     prints "W TID"
 //   thread    runs the remaining steps in a thread named "helper" too
+//   handover  leaves the remaining steps to such a thread, and ends this one
 //   fork      runs the remaining steps in a child too
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -63,6 +64,10 @@ KEPT void *run(void *steps) {
     if (!strcmp(step, "thread")) {
       pthread_create(&thread, 0, helper, next);
       continue;
+    }
+    if (!strcmp(step, "handover")) {
+      pthread_create(&thread, 0, helper, next);
+      pthread_exit(0);
     }
     if (!strcmp(step, "fork")) {
       fork();
