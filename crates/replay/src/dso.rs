@@ -151,6 +151,11 @@ impl Dsos {
         own.or_else(|| self.build_ids.get(dso.lookup_path())).map(Vec::as_slice)
     }
 
+    /// Whether the header lists a binary among its build ids.
+    pub fn is_listed(&self, id: DsoId) -> bool {
+        self.build_ids.contains_key(self[id].lookup_path())
+    }
+
     /// The file behind a [`DsoKind::File`], if the one that ran can be found.
     pub fn binary(&self, id: DsoId) -> Option<&Binary> {
         let dso = Some(&self[id]).filter(|dso| dso.kind == DsoKind::File)?;

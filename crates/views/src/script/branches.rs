@@ -1,6 +1,6 @@
 //! Branch stacks.
 
-use dwell_format::{Branch, Branches};
+use dwell_format::{Branch, Branches, CpuMode};
 use dwell_replay::{Batch, Hit, Tables};
 
 use super::fields::Fields;
@@ -49,8 +49,11 @@ pub(super) fn write(
         let spot = Spot::new(tables, frame);
         if by_symbol {
             spot.write_symbol(true, out);
+        } else if by_address {
+            out.text("0x").hex(address);
         } else {
-            out.text("0x").hex(if by_address { address } else { frame.offset });
+            let in_kernel = batch.mapping_at(hit, CpuMode::Kernel, address).filter(|_| frame.mode == CpuMode::Kernel);
+            out.text("0x").hex(in_kernel.map_or(frame.offset, |mapping| address - mapping.start));
         }
         spot.write_dso(fields, out);
     };

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use dwell_replay::{Frame, FrameId, Function, Tables};
+use dwell_replay::{DsoKind, Frame, FrameId, Function, Tables};
 use dwell_symbols::SourceFrame;
 
 use super::Options;
@@ -88,9 +88,20 @@ impl<'a> Spot<'a> {
         if !fields.contains(Fields::DSO) {
             return;
         }
-        let dso = self.frame.dso.map(|dso| self.tables.dso(dso));
-        out.text(" (").name(dso.map_or(&b"[unknown]"[..], |dso| &dso.path));
-        if fields.contains(Fields::DSOFF) && dso.is_some_and(|dso| !dso.is_kernel()) {
+        let Some(id) = self.frame.dso else {
+            out.text(" ([unknown])");
+            return;
+        };
+        let (dso, dsos) = (self.tables.dso(id), self.tables.machine().dsos());
+        let is_short = dso.kind == DsoKind::Module && !dsos.is_listed(id);
+        out.text(" (").name(if is_short { &dso.name } else { &dso.path });
+        // What kallsyms names has no file to have an offset in.
+        let has_file = || {
+            !dso.is_kernel()
+                || dsos.kernel_symbol_at(self.frame.offset).is_none()
+                || dsos.code_at(id, self.frame.offset).is_some()
+        };
+        if fields.contains(Fields::DSOFF) && has_file() {
             out.text("+0x").hex(self.frame.offset);
         }
         out.text(")");
