@@ -58,6 +58,8 @@ pub struct Sideband {
     pub task: Task,
     /// That thread's name once the record is applied.
     pub comm: CommId,
+    /// The frames of a deferred call chain that was not merged. Any other record has none.
+    pub stack: StackId,
     pub(crate) index: u32,
 }
 

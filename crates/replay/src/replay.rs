@@ -20,7 +20,7 @@ use rayon::prelude::*;
 
 use crate::batch::Source;
 use crate::decode::{Deferred, chain_from_branches};
-use crate::resolve::{Resolver, View};
+use crate::resolve::{Moment, Resolver, View};
 use crate::rounds::{self, Ending, Message};
 use crate::{
     Batch, FrameId, Hit, Item, Machine, Quality, Sideband, StackId, Tables, Unwinding, decode, is_off_cpu,
@@ -229,6 +229,8 @@ impl Replay {
         }
         // Summed waits come at the very end, long after their threads have gone.
         self.options.keep_exited |= header.events.iter().any(is_off_cpu);
+        // perf keeps them for a hardware trace too.
+        self.options.keep_exited |= read.features.has(Feature::AUXTRACE);
         (self.read_header, self.header) = (read, Arc::new(header));
         Ok(())
     }
@@ -273,14 +275,27 @@ impl Replay {
             };
             let (event, comm) =
                 (self.header.events.index_of(record).unwrap_or(0), machine.ensure_thread(task).comm);
-            batch.items.push(Item::Other(Sideband { event, id, task, comm, index }));
+            let stack = match body {
+                Body::DeferredChain { chain, .. } if !self.options.merge_deferred => {
+                    self.stack_now(task, chain)
+                }
+                _ => StackId::EMPTY,
+            };
+            batch.items.push(Item::Other(Sideband { event, id, task, comm, stack, index }));
         }
         if matches!(body, Body::Exit(_)) && !self.options.keep_exited {
             // Twice, for no grace at all: as in perf, a later sample is of a nameless thread.
-            machine.forget_exited();
-            machine.forget_exited();
+            self.tables.machine.forget_exited();
+            self.tables.machine.forget_exited();
         }
         Ok(())
+    }
+
+    /// The stack of a call chain in a thread's address space as it is now.
+    fn stack_now(&mut self, task: Task, chain: Words) -> StackId {
+        let machine = &self.tables.machine;
+        let view = View { user: machine.space(task.pid).clone(), kernel: machine.kernel_space().clone() };
+        self.resolver.stack(&mut self.tables, Moment { view: &view, time: None }, chain, &[])
     }
 
     /// Adds a thread's samples that were waiting for their user frames.

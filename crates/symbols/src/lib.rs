@@ -26,6 +26,7 @@ mod demangle;
 mod elf;
 mod finder;
 mod generated;
+mod instruction;
 mod jitdump;
 mod kernel;
 mod missing;

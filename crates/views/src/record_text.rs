@@ -1,6 +1,6 @@
 //! The text of a record that is not a sample, as `script --show-*-events` and `-D` print it.
 
-use dwell_format::{Body, FileIdentity, Lineage, Misc, Mmap, Task, Words};
+use dwell_format::{Body, FileIdentity, Kind, Lineage, Misc, Mmap, Task, Words};
 use dwell_replay::Machine;
 
 use crate::attr_text::word;
@@ -54,6 +54,7 @@ pub fn write(out: &mut Vec<u8>, misc: Misc, body: &Body, machine: &Machine) {
                 }
             }
         }
+        Body::Other { kind: Kind::BPF_METADATA, payload } => write_program_metadata(out, payload),
         _ => {}
     }
     out.push(b'\n');
@@ -85,6 +86,22 @@ fn write_mapping(out: &mut Vec<u8>, misc: Misc, mmap: &Mmap) {
         }
     }
     put!(out, " {}", Plain(mmap.path));
+}
+
+/// The payload is a program's name, a count, and that many keys and values, all of fixed sizes.
+fn write_program_metadata(out: &mut Vec<u8>, payload: &[u8]) {
+    const NAME: usize = 512;
+    const KEY: usize = 64;
+    const VALUE: usize = 256;
+    fn text(field: &[u8]) -> Plain<&[u8]> {
+        Plain(field.split(|&byte| byte == 0).next().unwrap_or_default())
+    }
+    let Some((name, rest)) = payload.split_first_chunk::<NAME>() else { return };
+    let Some((count, entries)) = rest.split_first_chunk() else { return };
+    put!(out, " prog {}", text(name));
+    for (index, entry) in (0..u64::from_le_bytes(*count)).zip(entries.chunks_exact(KEY + VALUE)) {
+        put!(out, "\n  entry {index}: {:>20} = {}", text(&entry[..KEY]), text(&entry[KEY..]));
+    }
 }
 
 fn write_namespaces(out: &mut Vec<u8>, task: Task, links: Words) {

@@ -156,10 +156,14 @@ impl Elf {
         if self.relocatable {
             return Some(offset);
         }
-        self.segments.iter().find_map(|segment| {
-            let within = offset.checked_sub(segment.offset).filter(|&within| within < segment.file_size)?;
-            segment.address.checked_add(within)
-        })
+        let find = |size: fn(&Segment) -> u64| {
+            self.segments.iter().find_map(|segment| {
+                let within = offset.checked_sub(segment.offset).filter(|&within| within < size(segment))?;
+                segment.address.checked_add(within)
+            })
+        };
+        // Zeroed data begins in the last page that is mapped from the file.
+        find(|segment| segment.file_size).or_else(|| find(|segment| segment.memory_size))
     }
 
     pub fn offset_of(&self, address: u64) -> Option<u64> {

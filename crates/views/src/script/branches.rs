@@ -52,7 +52,8 @@ pub(super) fn write(
         } else if by_address {
             out.text("0x").hex(address);
         } else {
-            let in_kernel = batch.mapping_at(hit, CpuMode::Kernel, address).filter(|_| frame.mode == CpuMode::Kernel);
+            let in_kernel =
+                batch.mapping_at(hit, CpuMode::Kernel, address).filter(|_| frame.mode == CpuMode::Kernel);
             out.text("0x").hex(in_kernel.map_or(frame.offset, |mapping| address - mapping.start));
         }
         spot.write_dso(fields, out);

@@ -44,8 +44,7 @@ impl Fields {
         ADDR | DATA_SRC | WEIGHT | PHYS_ADDR | DATA_PAGE_SIZE | CODE_PAGE_SIZE | INS_LAT | RETIRE_LAT
     );
     /// perf has these and dwell doesn't.
-    const LACKING: Self =
-        all_of!(INSN | INSNLEN | DISASM | BRSTACKINSN | BRSTACKINSNLEN | BRSTACKDISASM | BRCNTR | METRIC);
+    const LACKING: Self = all_of!(DISASM | BRSTACKINSN | BRSTACKINSNLEN | BRSTACKDISASM | BRCNTR | METRIC);
 
     /// The name of the first field of the set.
     pub fn name(self) -> &'static str {
@@ -105,7 +104,7 @@ impl EventType {
         })
     }
 
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         ["hardware", "software", "tracepoint", "cache", "raw", "breakpoint", "synthesized", "other"]
             [self as usize]
     }
@@ -159,7 +158,7 @@ pub(super) struct Choice {
     /// Fields taken away by name, which nothing brings back.
     pub removed: Fields,
     pub is_default: bool,
-    /// Whether a request named the type, which must then be in the recording.
+    /// Whether the last request named the type.
     pub is_named: bool,
 }
 
@@ -195,7 +194,9 @@ impl Selection {
         }
         for event_type in EventType::ALL.into_iter().filter(|&it| only.is_none_or(|only| it == only)) {
             let choice = &mut self.0[event_type as usize];
-            *choice = Choice { is_default: false, is_named: only.is_some(), ..*choice };
+            // To perf the flags of a branch are a setting and no field.
+            let is_default = choice.is_default && words == ["+flags"];
+            *choice = Choice { is_default, is_named: only.is_some(), ..*choice };
             if changes == 0 {
                 (choice.fields, choice.required) = Default::default();
             }

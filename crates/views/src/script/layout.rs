@@ -119,19 +119,8 @@ impl Layout {
     }
 }
 
-/// Checks that the recording has the events and the types of event that `options` name.
+/// Checks that the recording has the events that `options` switch at.
 pub(super) fn check_names(header: &Header, options: &Options) -> Result<(), Error> {
-    for event_type in EventType::ALL {
-        let choice = options.fields.of(event_type);
-        let is_recorded = header.events.iter().any(|event| EventType::of(event.attr.kind) == event_type);
-        if choice.is_named
-            && !choice.fields.is_empty()
-            && !is_recorded
-            && event_type != EventType::Synthesized
-        {
-            return Err(Error::NoSuchType(event_type.name()));
-        }
-    }
     let mut switches = options.switches.on.iter().chain(&options.switches.off);
     let missing = switches.find(|name| !header.events.iter().any(|event| event.name == **name));
     missing.map_or(Ok(()), |name| Err(Error::NoSuchEvent(name.clone())))
@@ -178,13 +167,13 @@ fn fields_of(
         }
     }
 
-    let sampling = peers().find(|event| !event.attr.is_software(software::DUMMY));
-    let Some(first) = sampling.or_else(|| peers().next()) else { return Ok(fields) };
+    let Some(first) = peers().find(|event| !event.attr.is_software(software::DUMMY)) else {
+        return Ok(fields);
+    };
     for &(field, source, flag) in SOURCES {
         if fields.contains(field) && !first.attr.sample_type.intersects(source) {
-            // The event of a hardware trace has no samples of its own, and neither has a dummy.
-            let has_samples = sampling.is_some() && !header.features.has(Feature::AUXTRACE);
-            if choice.required.contains(field) && has_samples {
+            // The event of a hardware trace has no samples of its own.
+            if choice.required.contains(field) && !header.features.has(Feature::AUXTRACE) {
                 return Err(Error::NotRecorded { event: first.name.clone(), field: field.name(), flag });
             }
             fields -= field;

@@ -1,7 +1,7 @@
 //! The text of one item.
 
-use dwell_format::{Body, CpuMode, Kind, Misc, Nanos, Sample, Task};
-use dwell_replay::{Batch, CommId, Hit, Item, Sideband, Tables};
+use dwell_format::{Body, CpuMode, Kind, Misc, Nanos, Sample, Task, context};
+use dwell_replay::{Batch, CommId, FrameId, Hit, Item, Sideband, Tables};
 
 use super::fields::Fields;
 use super::layout::{Layout, Plan};
@@ -50,6 +50,15 @@ impl Printer<'_> {
             let (task, cpu) = if has_id { (id.task, id.cpu) } else { (other.task, Some(0)) };
             let start = Start { comm: other.comm, task, cpu, kind, misc, time: id.time, shown_time };
             self.write_start(&start, layout, out);
+            if let Body::DeferredChain { cookie, chain } = body {
+                out.text("DEFERRED CALLCHAIN [cookie: ").hex(cookie).text("]");
+                if layout.shows_chain {
+                    let addresses = chain.iter().filter(|&address| address < context::LOWEST);
+                    self.write_chain(self.tables.stack(other.stack), addresses, layout, out);
+                }
+                out.text("\n");
+                return;
+            }
         }
         record_text::write(out, misc, &body, self.tables.machine());
         if let Body::Throttle(throttling) | Body::Unthrottle(throttling) = body {
@@ -160,13 +169,33 @@ impl Printer<'_> {
     }
 
     fn write_location(&self, hit: &Hit, sample: &Sample, layout: &Layout, out: &mut Vec<u8>) {
-        let place_of = self.places.in_style(layout.style, self.tables, self.options);
         if !layout.shows_chain {
+            let place_of = self.places.in_style(layout.style, self.tables, self.options);
             out.text(" ").address(hit.ip).text(&place_of(hit.frame).text);
             return;
         }
+        let (stack, addresses) = (self.tables.stack(hit.stack), self.batch.addresses(hit, sample));
+        let cookie = sample
+            .deferred_cookie()
+            .filter(|&cookie| stack.last().is_some_and(|&last| self.tables.frame(last).offset == cookie));
+        self.write_chain(&stack[..stack.len() - usize::from(cookie.is_some())], addresses, layout, out);
+        if let Some(cookie) = cookie {
+            let word = |field, text| if layout.fields.contains(field) { text } else { "" };
+            out.text("\t").address(cookie).text(word(Fields::SYM, " (cookie)"));
+            out.text(word(Fields::DSO, " ([unknown])")).text("\n");
+        }
+    }
+
+    fn write_chain(
+        &self,
+        frames: &[FrameId],
+        addresses: impl Iterator<Item = u64>,
+        layout: &Layout,
+        out: &mut Vec<u8>,
+    ) {
+        let place_of = self.places.in_style(layout.style, self.tables, self.options);
         out.text("\n");
-        for (&frame, address) in self.tables.stack(hit.stack).iter().zip(self.batch.addresses(hit, sample)) {
+        for (&frame, address) in frames.iter().zip(addresses) {
             let place = place_of(frame);
             for text in &place.inlined {
                 out.text("\t").address(address).text(text);
@@ -194,6 +223,10 @@ impl Printer<'_> {
         if fields.contains(Fields::BPF_OUTPUT) {
             payload::bpf_output(sample.raw, out);
         }
+        if fields.intersects(Fields::INSN | Fields::INSNLEN) {
+            let code = Spot::new(self.tables, self.tables.frame(hit.frame)).instruction();
+            write_instruction(code.unwrap_or_default(), fields, out);
+        }
         if fields.contains(Fields::PHYS_ADDR) {
             out.address(sample.physical_addr);
         }
@@ -203,6 +236,15 @@ impl Printer<'_> {
         if fields.contains(Fields::CODE_PAGE_SIZE) {
             memory::page_size(sample.code_page_size, out);
         }
+    }
+}
+
+fn write_instruction(code: &[u8], fields: Fields, out: &mut Vec<u8>) {
+    if fields.contains(Fields::INSNLEN) {
+        out.text(" ilen: ").decimal(0, code.len());
+    }
+    if fields.contains(Fields::INSN) && !code.is_empty() {
+        code.iter().fold(out.text(" insn:"), |out, &byte| out.text(" ").hex_byte(byte));
     }
 }
 

@@ -85,8 +85,6 @@ pub enum Error {
     Dependent { field: &'static str, needed: &'static str },
     #[error("the samples of {event} lack the field '{field}'{}", advice(flag))]
     NotRecorded { event: String, field: &'static str, flag: &'static str },
-    #[error("fields were chosen for {0} events, but the recording has none")]
-    NoSuchType(&'static str),
     #[error("the recording has no event '{0}' to switch on or off at")]
     NoSuchEvent(String),
     #[error("the field 'tod' needs the time of day in the recording: record with -k")]

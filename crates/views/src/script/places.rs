@@ -93,8 +93,6 @@ impl<'a> Spot<'a> {
             return;
         };
         let (dso, dsos) = (self.tables.dso(id), self.tables.machine().dsos());
-        let is_short = dso.kind == DsoKind::Module && !dsos.is_listed(id);
-        out.text(" (").name(if is_short { &dso.name } else { &dso.path });
         // What kallsyms names has no file to have an offset in.
         let has_file = || {
             !dso.is_kernel()
@@ -102,9 +100,26 @@ impl<'a> Spot<'a> {
                 || dsos.code_at(id, self.frame.offset).is_some()
         };
         if fields.contains(Fields::DSOFF) && has_file() {
-            out.text("+0x").hex(self.frame.offset);
+            out.text(" (").name(&dso.path).text("+0x").hex(self.file_offset()).text(")");
+        } else {
+            let is_short = dso.kind == DsoKind::Module && !dsos.is_listed(id);
+            out.text(" (").name(if is_short { &dso.name } else { &dso.path }).text(")");
         }
-        out.text(")");
+    }
+
+    /// The instruction there, if its binary is at hand.
+    pub fn instruction(&self) -> Option<&'a [u8]> {
+        let (binary, address) = self.tables.machine().dsos().code_at(self.frame.dso?, self.frame.offset)?;
+        binary.instruction_at(binary.file_offset_of(address)?)
+    }
+
+    /// The frame's offset, which for a module counts from where that was loaded.
+    fn file_offset(&self) -> u64 {
+        let Frame { dso, offset, .. } = self.frame;
+        let module = self.tables.machine().kernel_space().find(offset).filter(|mapping| {
+            Some(mapping.dso) == dso && self.tables.dso(mapping.dso).kind == DsoKind::Module
+        });
+        offset - module.map_or(0, |mapping| mapping.start)
     }
 
     fn place(&self, Style { fields, in_chain }: Style, options: &Options) -> Place {
@@ -159,7 +174,7 @@ impl<'a> Spot<'a> {
             out.name(name).text(":").decimal(0, line.unwrap_or(0));
         } else {
             let code = self.tables.machine().dsos().code_at(dso, self.frame.offset);
-            let address = code.map_or(self.frame.offset, |(_, address)| address);
+            let address = code.map_or_else(|| self.file_offset(), |(_, address)| address);
             out.name(&self.tables.dso(dso).name).text("[").hex(address).text("]");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dwell_format::Nanos;
+use dwell_format::{Kind, Nanos};
 use dwell_replay::{Batch, Filter, FrameId, Hit, Item, Sideband, Tables};
 
 use super::fields::Fields;
@@ -73,7 +73,7 @@ impl Sieve {
                         line.code = self.code.new_line(hit, tables);
                     }
                 }
-                Item::Other(other) if self.admits_record(other, batch, options) => {
+                Item::Other(other) if self.admits_record(other, batch, tables, options) => {
                     if let Some(layout) = plan.layouts.get(other.event) {
                         line.time = self.shown_time(other.id.time, layout, options.time_origin);
                     }
@@ -95,11 +95,14 @@ impl Sieve {
         *self.verdicts[frame.0 as usize].get_or_insert_with(|| self.filter.admits_frame(frame, tables))
     }
 
-    /// As in perf, the CPU is the only filter that applies to records.
-    fn admits_record(&self, other: &Sideband, batch: &Batch, options: &Options) -> bool {
-        let cpus = &self.filter.cpus;
-        options.records.contains(&batch.body(other).0.kind())
-            && (cpus.is_empty() || other.id.cpu.is_none_or(|cpu| cpus.contains(&cpu)))
+    /// As in perf, the CPU is the only filter for records, but for those that complete a sample.
+    fn admits_record(&self, other: &Sideband, batch: &Batch, tables: &Tables, options: &Options) -> bool {
+        let (filter, kind) = (&self.filter, batch.body(other).0.kind());
+        options.records.contains(&kind)
+            && (filter.cpus.is_empty() || other.id.cpu.is_none_or(|cpu| filter.cpus.contains(&cpu)))
+            && (kind != Kind::CALLCHAIN_DEFERRED
+                || filter.windows.contain(other.id.time)
+                    && filter.admits_thread(other.task, other.comm, tables))
     }
 
     /// Whether the switches let a sample of `event` by.

@@ -124,7 +124,7 @@ fn record_flags() -> Table<Vec<Kind>> {
             show(shown, &[Kind::FINISHED_ROUND], on)
         })
         .switch("--show-bpf-events", "Show BPF programs as they come and go", |shown, on| {
-            show(shown, &[Kind::KSYMBOL, Kind::BPF_EVENT], on)
+            show(shown, &[Kind::KSYMBOL, Kind::BPF_EVENT, Kind::BPF_METADATA], on)
         })
         .switch("--show-text-poke-events", "Show changes to the kernel's code", |shown, on| {
             show(shown, &[Kind::KSYMBOL, Kind::TEXT_POKE], on)
