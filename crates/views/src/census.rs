@@ -1,6 +1,6 @@
 //! What `report --stats`, `--tasks` and `--mmaps` show.
 
-use dwell_format::{Feature, FileIdentity, Header, Task};
+use dwell_format::{Feature, FileIdentity, Header, Kind, Task, Tid};
 use dwell_replay::{Census, Machine};
 
 use crate::plain::{Digits, Plain, put};
@@ -20,13 +20,11 @@ pub fn write_counts(out: &mut Vec<u8>, census: &Census, header: &Header, show_em
     out.push(b'\n');
     let mut records = census.records.clone();
     if show_empty {
-        dwell_format::Kind::ALL.iter().for_each(|&kind| _ = records.entry(kind).or_default());
+        Kind::ALL.iter().for_each(|&kind| _ = records.entry(kind).or_default());
     }
     for (kind, count) in records {
         count_line(out, &kind.name().map_or_else(|| format!("UNKNOWN({})", kind.0), String::from), count);
-        if count > 0 {
-            put!(out, "  ({:4.1}%)", 100.0 * count as f64 / total as f64);
-        }
+        put!(out, "  ({:4.1}%)", 100.0 * count as f64 / total.max(1) as f64);
         out.push(b'\n');
     }
     for (event, counts) in header.events.iter().zip(&census.events) {
@@ -38,7 +36,7 @@ pub fn write_counts(out: &mut Vec<u8>, census: &Census, header: &Header, show_em
         if show_empty || rows.iter().any(|row| row.1 > 0) {
             put!(out, "{} stats:\n", Plain(&event.name));
         }
-        for (label, count) in rows.into_iter().filter(|row| show_empty || row.1 > 0) {
+        for (label, count) in rows.into_iter().filter(|row| row.1 > 0 || show_empty && row.0 == "SAMPLE") {
             count_line(out, label, count);
             out.push(b'\n');
         }
@@ -48,7 +46,7 @@ pub fn write_counts(out: &mut Vec<u8>, census: &Census, header: &Header, show_em
 /// Appends the tree of threads, and with `mappings` what each had mapped at the end.
 pub fn write_tasks(out: &mut Vec<u8>, machine: &Machine, mappings: bool) {
     put!(out, "#      pid      tid     ppid  comm\n");
-    if machine.thread(dwell_format::Tid(0)).is_none() {
+    if machine.thread(Tid(0)).is_none() {
         put!(out, "  {:8} {:8} {:8} |swapper\n", 0, 0, -1);
     }
     for (depth, thread) in machine.family_tree() {

@@ -4,7 +4,7 @@ pub mod attr_text;
 pub mod census;
 pub mod dump;
 pub mod event_list;
-pub mod hardware;
+mod hardware;
 pub mod header;
 pub mod plain;
 pub mod record_text;

@@ -1,6 +1,7 @@
 //! What the commands that read a recording share: their flags, and the life of a replay.
 
 mod flags;
+mod header;
 mod session;
 mod warnings;
 
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use dwell_format::Reader;
 pub use flags::{Input, names};
+pub use header::HeaderFlags;
 pub use session::Session;
 
 use crate::options::{Table, set};

@@ -92,7 +92,11 @@ impl Features {
 
     /// Decodes a section that is one string, such as the host name.
     pub fn text(&self, feature: Feature) -> Result<Option<String>, Error> {
-        self.decode(feature, |cursor| cursor.string("a string that fits its section"))
+        // Some old recorders leave a section empty when they have nothing to say.
+        self.decode(feature, |cursor| match cursor.rest() {
+            [] => Ok(String::new()),
+            _ => cursor.string("a string that fits its section"),
+        })
     }
 
     /// Decodes a section with `decode`, placing any fault in the file.

@@ -126,7 +126,7 @@ impl<'a> File<'a> {
     fn section(&self, at: usize, expected: &'static str) -> Result<(usize, &'a [u8]), Error> {
         let offset = self.word(at)?;
         match self.word(at + 8)? {
-            0 => Ok((0, &[])),
+            0 => Ok((self.bytes.len().min(offset as usize), &[])),
             size => Ok((offset as usize, self.slice(offset, size, expected)?)),
         }
     }

@@ -3,11 +3,14 @@
 mod note;
 mod sample;
 
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
 use dwell_format::{
-    AttrFlags, Body, Chunk, Cursor, Event, Form, Header, Kind, Malformed, Reading, Record, SampleId,
+    AttrFlags, Body, Chunk, Cursor, Event, Form, Header, Kind, Malformed, Misc, Reading, Record, SampleId,
     SampleType,
 };
-use dwell_replay::{Batch, Hit, Item, Replay, Tables, decode};
+use dwell_replay::{Batch, Item, Replay, Tables, decode};
 
 use crate::attr_text::Names;
 use crate::plain::{Hex, Plain, put};
@@ -15,6 +18,7 @@ use crate::record_text;
 
 /// The bytes that a pipe begins with, which perf leaves out of its offsets.
 const PIPE_START: u64 = 16;
+const FLUSH_SIZE: usize = 64 << 10;
 
 /// The command that is dumping. Each marks the records that it has no use for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,74 +31,65 @@ pub enum Command {
 /// A dump in progress, which follows the items of a replay that has [`dwell_replay::Options::sideband`].
 pub struct Dump {
     command: Command,
-    path: String,
+    path: PathBuf,
     is_pipe: bool,
     names: Names,
     /// How many events the records so far have described.
     events: usize,
-    /// How many records of the present batch have been shown.
-    shown: usize,
+    fault: Option<dwell_format::Error>,
 }
 
 impl Dump {
     /// `path` is what the user called the recording.
-    pub fn new(command: Command, path: &str, replay: &Replay) -> Self {
+    pub fn new(command: Command, path: &Path, replay: &Replay) -> Self {
         let is_pipe = *replay.form() == Form::Pipe;
         Self {
             command,
-            path: if is_pipe { "pipe" } else { path }.to_owned(),
+            path: if is_pipe { Path::new("pipe") } else { path }.to_owned(),
             is_pipe,
             names: Names::new(&replay.header().features),
             events: if is_pipe { 0 } else { replay.header().events.len() },
-            shown: 0,
+            fault: None,
         }
     }
 
-    /// Appends the records up to that of the batch's item at `index`, and whose sample that is.
-    ///
-    /// A record that is damaged ends its text with the fault, and is an error.
-    pub fn item(
+    /// Writes a batch's records. `after` may add text of its own below each item.
+    pub fn write(
         &mut self,
-        out: &mut Vec<u8>,
         batch: &Batch,
-        index: usize,
         tables: &Tables,
-    ) -> Result<(), dwell_format::Error> {
-        // A sample that waited for its user frames goes with the record that brought them.
-        let place = batch.items()[index..].iter().find_map(|item| batch.place(item));
-        self.records(out, batch, place.map_or(0, |place| place + 1), tables)?;
-        if let Item::Sample(hit) = &batch.items()[index] {
-            write_owner(out, hit, tables);
+        mut out: impl Write,
+        mut after: impl FnMut(&Item, &mut Vec<u8>),
+    ) -> io::Result<()> {
+        let (mut text, mut items) = (Vec::new(), batch.items());
+        // A sample that waited for its user frames has no place, and goes with the item after it.
+        let places = items.iter().enumerate().filter_map(|(index, item)| Some((batch.place(item)?, index)));
+        let mut places = places.peekable();
+        for place in 0..batch.round().len() {
+            if self.fault.is_some() {
+                break;
+            }
+            let (chunk, position) = batch.round().source(place);
+            let written = self.record(&mut text, chunk, position, batch.header(), tables);
+            self.fault = written.err().map(|fault| chunk.locate(position, fault));
+            while let Some((_, last)) = places.next_if(|&(own, _)| own == place) {
+                let due;
+                (due, items) = items.split_at(last + 1 + items.len() - batch.items().len());
+                due.iter().for_each(|item| write_item(&mut text, item, tables, &mut after));
+            }
+            if text.len() > FLUSH_SIZE {
+                out.write_all(&std::mem::take(&mut text))?;
+            }
         }
-        Ok(())
+        if self.fault.is_none() {
+            items.iter().for_each(|item| write_item(&mut text, item, tables, &mut after));
+        }
+        out.write_all(&text)
     }
 
-    /// Appends the records that follow the batch's last item.
-    pub fn end_batch(
-        &mut self,
-        out: &mut Vec<u8>,
-        batch: &Batch,
-        tables: &Tables,
-    ) -> Result<(), dwell_format::Error> {
-        self.records(out, batch, batch.round().len(), tables)?;
-        self.shown = 0;
-        Ok(())
-    }
-
-    fn records(
-        &mut self,
-        out: &mut Vec<u8>,
-        batch: &Batch,
-        end: usize,
-        tables: &Tables,
-    ) -> Result<(), dwell_format::Error> {
-        while self.shown < end {
-            let (chunk, position) = batch.round().source(self.shown);
-            self.shown += 1;
-            self.record(out, chunk, position, batch.header(), tables)
-                .map_err(|fault| chunk.locate(position, fault))?;
-        }
-        Ok(())
+    /// Fails if the dump ended at a damaged record, whose bytes were the last thing shown.
+    pub fn finish(self) -> Result<(), dwell_format::Error> {
+        self.fault.map_or(Ok(()), Err)
     }
 
     fn record(
@@ -111,8 +106,8 @@ impl Dump {
             return Ok(());
         }
         let offset = Hex(chunk.offset_of(position) - if self.is_pipe { PIPE_START } else { 0 });
-        let path = chunk.file().map_or(self.path.as_str().into(), |path| path.to_string_lossy());
-        put!(out, "\n{offset}@{} [{:#x}]: event: {}\n", Plain(path.as_bytes()), record.size(), kind.0);
+        let path = Plain(chunk.file().unwrap_or(&self.path).as_os_str().as_encoded_bytes());
+        put!(out, "\n{offset}@{path} [{:#x}]: event: {}\n", record.size(), kind.0);
         write_bytes(out, &record.bytes()[..record.size()]);
 
         let known = &header.events[..self.events.min(header.events.len())];
@@ -124,7 +119,12 @@ impl Dump {
             Some(event) if kind == Kind::SAMPLE => {
                 let sample = decode(event, record)?;
                 place(out, SampleId { time: sample.time, cpu: sample.cpu, ..SampleId::default() });
-                sample::write(out, &event.attr, &sample, tables.machine().arch());
+                sample::write(
+                    out,
+                    &event.attr,
+                    &sample,
+                    tables.machine().arch().unwrap_or(std::env::consts::ARCH),
+                );
             }
             None if kind == Kind::SAMPLE => {
                 place(out, SampleId::default());
@@ -160,8 +160,7 @@ impl Dump {
         match (body, event) {
             (Body::Lost { id, count }, _) => put!(out, "{name}: id:{id}: lost:{count}\n"),
             (Body::LostSamples { count }, _) => {
-                let cause =
-                    if record.misc().has(dwell_format::Misc::LOST_SAMPLES_BPF) { " (BPF)" } else { "" };
+                let cause = if record.misc().has(Misc::LOST_SAMPLES_BPF) { " (BPF)" } else { "" };
                 put!(out, "{name}: id:{}: lost samples :{count}{cause}\n", id.id);
             }
             (Body::Read { task, values }, Some(event)) => {
@@ -209,6 +208,7 @@ fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
         line.iter().for_each(|byte| out.extend([b' ', digit(byte >> 4), digit(byte & 15)]));
         out.resize(out.len() + 2 + 3 * (WIDTH - line.len()), b' ');
         out.extend(line.iter().map(|&byte| if (b' '..=b'~').contains(&byte) { byte } else { b'.' }));
+        out.resize(out.len() + WIDTH - line.len(), b' ');
         out.push(b'\n');
     }
     out.push(b'\n');
@@ -230,8 +230,11 @@ fn write_moment(out: &mut Vec<u8>, events: &[Event], kind: Kind, id: SampleId) {
     }
 }
 
-fn write_owner(out: &mut Vec<u8>, hit: &Hit, tables: &Tables) {
-    let path = tables.frame(hit.frame).dso.map_or(&b"<not found>"[..], |dso| &tables.dso(dso).path);
-    put!(out, " ... thread: {}:{}\n", Plain(tables.comm(hit.comm)), hit.task.tid);
-    put!(out, " ...... dso: {}\n", Plain(path));
+fn write_item(out: &mut Vec<u8>, item: &Item, tables: &Tables, after: &mut impl FnMut(&Item, &mut Vec<u8>)) {
+    if let Item::Sample(hit) = item {
+        let path = tables.frame(hit.frame).dso.map_or(&b"<not found>"[..], |dso| &tables.dso(dso).path);
+        put!(out, " ... thread: {}:{}\n", Plain(tables.comm(hit.comm)), hit.task.tid);
+        put!(out, " ...... dso: {}\n", Plain(path));
+    }
+    after(item, out);
 }

@@ -9,7 +9,7 @@ use crate::hardware::{branch_kind, page_size, register_name, speculation};
 use crate::plain::{Hex, put};
 
 /// `arch` is the recorded machine's, which names the registers.
-pub(super) fn write(out: &mut Vec<u8>, attr: &Attr, sample: &Sample, arch: Option<&str>) {
+pub(super) fn write(out: &mut Vec<u8>, attr: &Attr, sample: &Sample, arch: &str) {
     let has = |field| attr.sample_type.intersects(field);
     let Sample { misc, task, ip, period, addr, .. } = *sample;
     put!(out, "PERF_RECORD_SAMPLE(IP, {:#x}): {}/{}: ", misc.0, task.pid, task.tid);
@@ -118,7 +118,7 @@ fn write_branches(out: &mut Vec<u8>, branches: Branches) {
             branch.to,
             branch.cycles
         );
-        put!(out, "{:x} {} {}\n", branch.reserved, branch_kind(&branch), speculation(&branch));
+        put!(out, "{:x} {} {}\n", branch.reserved, branch_kind(&branch), speculation(&branch).unwrap_or(""));
     }
     if !branches.counters.is_empty() {
         put!(out, "... branch stack counters: nr:{}\n", branches.counters.len());
@@ -126,7 +126,7 @@ fn write_branches(out: &mut Vec<u8>, branches: Branches) {
     }
 }
 
-fn write_registers(out: &mut Vec<u8>, which: &str, registers: Registers, mask: u64, arch: Option<&str>) {
+fn write_registers(out: &mut Vec<u8>, which: &str, registers: Registers, mask: u64, arch: &str) {
     if registers.abi == 0 {
         return;
     }

@@ -6,28 +6,7 @@ use dwell_replay::{Batch, Hit, Tables};
 use super::fields::Fields;
 use super::places::Spot;
 use super::put::Put;
-
-/// The names of `perf_branch_entry`'s `type`. The next number defers to its `new_type`.
-const KINDS: [&str; 15] = [
-    "",
-    "COND",
-    "UNCOND",
-    "IND",
-    "CALL",
-    "IND_CALL",
-    "RET",
-    "SYSCALL",
-    "SYSRET",
-    "COND_CALL",
-    "COND_RET",
-    "ERET",
-    "IRQ",
-    "SERROR",
-    "NO_TX",
-];
-const EXTENDED_KINDS: [&str; 8] =
-    ["FAULT_ALGN", "FAULT_DATA", "FAULT_INST", "ARCH_1", "ARCH_2", "ARCH_3", "ARCH_4", "ARCH_5"];
-const SPECULATIONS: [&str; 4] = ["-", "SPEC_WRONG_PATH", "NON_SPEC_CORRECT_PATH", "SPEC_CORRECT_PATH"];
+use crate::hardware::{branch_kind, speculation};
 
 /// Appends a sample's branches in the first of the three forms that `fields` has.
 pub(super) fn write(
@@ -71,12 +50,7 @@ fn write_flags(branch: &Branch, out: &mut Vec<u8>) {
         (true, _) => "/M",
         _ => "/-",
     };
-    let kind = KINDS.get(usize::from(branch.kind)).or(EXTENDED_KINDS.get(usize::from(branch.extended_kind)));
     out.text(outcome).text(if branch.in_transaction { "/X" } else { "/-" });
     out.text(if branch.aborted { "/A/" } else { "/-/" }).decimal(0, branch.cycles);
-    out.text("/")
-        .text(kind.unwrap_or(&""))
-        .text("/")
-        .text(SPECULATIONS[usize::from(branch.speculation)])
-        .text(" ");
+    out.text("/").text(branch_kind(branch)).text("/").text(speculation(branch).unwrap_or("-")).text(" ");
 }

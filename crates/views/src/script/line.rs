@@ -9,6 +9,7 @@ use super::places::{Places, Spot};
 use super::put::Put;
 use super::sieve::Line;
 use super::{Options, branches, memory, payload};
+use crate::hardware::page_size;
 use crate::record_text;
 
 /// What perf leaves for the flags of a branch, which only a decoded hardware trace has.
@@ -231,10 +232,10 @@ impl Printer<'_> {
             out.address(sample.physical_addr);
         }
         if fields.contains(Fields::DATA_PAGE_SIZE) {
-            memory::page_size(sample.data_page_size, out);
+            out.text(" ").text(&page_size(sample.data_page_size));
         }
         if fields.contains(Fields::CODE_PAGE_SIZE) {
-            memory::page_size(sample.code_page_size, out);
+            out.text(" ").text(&page_size(sample.code_page_size));
         }
     }
 }

@@ -85,13 +85,3 @@ fn alternatives(set: u64, names: &[&str], out: &mut Vec<u8>) -> bool {
     out.text(if set == 0 { "N/A" } else { "" });
     set != 0
 }
-
-/// Appends a page size, as in ` 4K`.
-pub(super) fn page_size(size: u64, out: &mut Vec<u8>) {
-    if size == 0 {
-        out.text(" N/A");
-        return;
-    }
-    let power = (1..=3).rev().find(|power| size >> (10 * power) > 1).unwrap_or(0);
-    out.text(" ").decimal(0, size >> (10 * power)).push(b"BKMG"[power]);
-}

@@ -5,6 +5,7 @@
 //! by side from the text that [`places`] keeps for each frame, and take [`turns`] to write.
 
 mod branches;
+mod dumping;
 mod fields;
 mod layout;
 mod line;
@@ -123,14 +124,20 @@ impl Script {
 
     /// Writes the lines of the batch that `replay` gave last.
     pub fn write(&mut self, batch: &Batch, replay: &Replay, out: impl Write + Send) -> Result<(), Error> {
-        if !Arc::ptr_eq(&self.header, replay.header()) {
-            (self.header, self.plan) = (replay.header().clone(), Plan::new(replay, &self.options)?);
-        }
+        self.follow(replay)?;
         let (options, plan, tables) = (&self.options, &self.plan, replay.tables());
-        self.places.make_room(plan, tables);
         let lines = self.sieve.lines_of(batch, plan, tables, options);
         let printer = Printer { options, plan, places: &self.places, tables, batch };
         self.buffers.write(&lines, |line, text| printer.write(line, text), out).map_err(Error::Output)
+    }
+
+    /// Catches up with the events and frames that the last batch brought.
+    fn follow(&mut self, replay: &Replay) -> Result<(), Error> {
+        if !Arc::ptr_eq(&self.header, replay.header()) {
+            (self.header, self.plan) = (replay.header().clone(), Plan::new(replay, &self.options)?);
+        }
+        self.places.make_room(&self.plan, replay.tables());
+        Ok(())
     }
 
     /// Checks what can't be known of a pipe until it has ended.

@@ -6,16 +6,15 @@ use anyhow::{Result, bail};
 use dwell_format::Kind;
 use dwell_views::script::{self, FieldError, Selection, TimeOrigin};
 
-use crate::input::{Input, names};
+use crate::input::{HeaderFlags, Input, names};
 use crate::options::{Table, Value, set, suggestion};
 
 #[derive(Default)]
 pub struct Options {
     pub input: Input,
     pub view: script::Options,
-    pub header: bool,
-    pub header_only: bool,
-    pub full_header: bool,
+    pub header: HeaderFlags,
+    pub dump: bool,
     reltime: bool,
     deltatime: bool,
 }
@@ -31,7 +30,7 @@ impl Options {
             (true, true) => bail!(table.mistake("--reltime and --deltatime can't be used together")),
         };
         options.view.hide_inlined = options.input.inline == Some(false);
-        options.input.replay.sideband = !options.view.records.is_empty();
+        options.input.replay.sideband = options.dump || !options.view.records.is_empty();
         if options.view.hide_call_graph {
             options.input.replay.max_stack = 0;
         }
@@ -51,13 +50,12 @@ fn table() -> Table<Options> {
             options.input.replay.merge_deferred = on;
             show(&mut options.view.records, &[Kind::CALLCHAIN_DEFERRED], !on);
         })
-        .switch("--header", "Show the recording's header first", |options, on| options.header = on)
-        .switch("--header-only", "Show nothing but the header", |options, on| options.header_only = on)
-        .switch("-I --show-info", "Add the long sections to the header", |options, on| {
-            options.full_header = on
+        .include(HeaderFlags::flags(), |options| &mut options.header)
+        .switch("-D --dump-raw-trace", "Show every record's bytes and fields too", |options, on| {
+            options.dump = on
         })
         .lacking(
-            "-a --all-cpus, -d --debug-mode, -D --dump-raw-trace, -g --gen-script, -l --list, -s --script, \
+            "-a --all-cpus, -d --debug-mode, -g --gen-script, -l --list, -s --script, \
              -v --verbose, --addr-range, --addr2line, --call-ret-trace, --call-trace, --dlarg, --dlfilter, \
              --dump-unsorted-raw-trace, --graph-function, --guest-code, --guestkallsyms, --guestmodules, \
              --guestmount, --guestvmlinux, --insn-trace, --list-dlfilters, --max-blocks, --per-event-dump, \

@@ -1,0 +1,32 @@
+//! `script -D`: each line below the dump of its record.
+
+use std::io::Write;
+
+use dwell_replay::{Batch, Replay};
+
+use super::line::Printer;
+use super::{Error, Script};
+use crate::dump::Dump;
+
+impl Script {
+    /// As [`Self::write`], with every record of the batch dumped.
+    pub fn write_dumped(
+        &mut self,
+        batch: &Batch,
+        replay: &Replay,
+        dump: &mut Dump,
+        out: impl Write,
+    ) -> Result<(), Error> {
+        self.follow(replay)?;
+        let (options, plan, tables) = (&self.options, &self.plan, replay.tables());
+        let lines = self.sieve.lines_of(batch, plan, tables, options);
+        let printer = Printer { options, plan, places: &self.places, tables, batch };
+        let mut lines = lines.iter().peekable();
+        let written = dump.write(batch, tables, out, |item, text| {
+            if let Some(line) = lines.next_if(|line| std::ptr::eq(line.item, item)) {
+                printer.write(line, text);
+            }
+        });
+        written.map_err(Error::Output)
+    }
+}
