@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::State;
 use super::chunk::{Chunk, Origin};
 use crate::features::CpuCounts;
+use crate::note::Note;
 use crate::record::extent;
 use crate::swap::{Swapper, turned_frame};
-use crate::{ByteOrder, Error, Kind, Malformed, Record};
+use crate::{ByteOrder, Error, Feature, Kind, Malformed, Record};
 
 /// How large a chunk grows before it is handed on.
 pub(super) const CHUNK_SIZE: usize = 1 << 20;
@@ -65,7 +66,9 @@ impl State {
     fn note(&mut self, record: Record, offset: u64) -> Result<(Kind, usize), Malformed> {
         let kind = record.kind();
         if kind != Kind::SAMPLE {
-            if kind.is_header() || kind == Kind::EVENT_UPDATE {
+            if let Some(feature) = self.unturned_feature(record) {
+                self.skipped.features.push(feature);
+            } else if kind.is_header() || kind == Kind::EVENT_UPDATE {
                 Arc::make_mut(&mut self.header).absorb(record, offset)?;
             } else if kind == Kind::AUXTRACE {
                 self.skipped.trace_bytes += record.attachment().len() as u64;
@@ -75,6 +78,13 @@ impl State {
         }
         self.past_header |= kind.is_from_kernel() || kind.is_compressed() || kind == Kind::STAT_CONFIG;
         Ok((kind, record.bytes().len()))
+    }
+
+    /// The section in a big-endian pipe's record, if its layout isn't known.
+    fn unturned_feature(&self, record: Record) -> Option<Feature> {
+        let foreign = Some(record).filter(|it| self.order == ByteOrder::Big && it.kind() == Kind::FEATURE)?;
+        let Note::Feature { feature, section } = Note::parse(foreign).ok()?? else { return None };
+        (!section.is_empty() && !Swapper::new(&mut [], self.order).feature(feature, 0)).then_some(feature)
     }
 }
 

@@ -12,9 +12,11 @@ use super::chunk::{Chunk, Origin, Storage};
 use super::framer::{CHUNK_SIZE, Gathered};
 use crate::{ByteOrder, Error, Kind};
 
-/// The most that one compressed record, of 64 KiB at most, may expand to. Real ones stay under a
-/// hundredth of this; only a bomb comes near.
+/// The most that one compressed record, of 64 KiB at most, may expand to.
 const MAX_EXPANDED: usize = 256 << 20;
+/// Beyond that much, how many times its size a whole file may expand to. Full stack copies of an
+/// empty loop reach a third of this.
+const MAX_RATIO: usize = 8192;
 /// The window of zstd's highest level.
 const MAX_WINDOW_LOG: u32 = 27;
 
@@ -138,6 +140,9 @@ struct Expander {
     busy: bool,
     offset: u64,
     expanded: usize,
+    /// The compressed bytes so far, and what they gave.
+    total_used: usize,
+    total_expanded: usize,
     gathered: Gathered,
 }
 
@@ -180,12 +185,15 @@ impl Expander {
             self.used += input.pos();
             self.expanded += bytes.len() - before;
             self.busy = self.used < self.input.len() || bytes.len() == bytes.capacity();
+            self.total_used += input.pos();
+            self.total_expanded += bytes.len() - before;
+            let too_large = |what, limit| Err(Error::TooLarge { offset, what, limit });
             if self.expanded > MAX_EXPANDED {
-                return Err(Error::TooLarge {
-                    offset,
-                    what: "the content of the compressed record",
-                    limit: MAX_EXPANDED,
-                });
+                return too_large("the content of the compressed record", MAX_EXPANDED);
+            }
+            let limit = MAX_EXPANDED.saturating_add(self.total_used.saturating_mul(MAX_RATIO));
+            if self.total_expanded > limit {
+                return too_large("the content of the compressed records that end", limit);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod call_graph;
 mod options;
+mod structure;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -9,14 +10,25 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use dwell_analysis::histogram::Collector;
+use dwell_format::Reader;
 use dwell_views::{header, report};
 use options::Options;
 
 use crate::input::Session;
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Options { input, mut settings, mut style, .. } = Options::parse(arguments)?;
-    let mut session = Session::open(&input)?;
+    let options = Options::parse(arguments)?;
+    match options.header.open(&options.input.source)? {
+        Some(reader) if options.structure.is_wanted() => structure::run(options, reader)?,
+        Some(reader) => profile(options, reader)?,
+        None => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn profile(options: Options, reader: Reader) -> Result<()> {
+    let Options { input, mut settings, mut style, .. } = options;
+    let mut session = Session::new(&input, reader)?;
     settings.filter = session.filter.clone();
     let mut collector = Collector::new(settings, &session.replay)?;
     if collector.ignores_stacks() {
@@ -30,11 +42,10 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
 
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     report::write_fixed(&mut out, &style)?;
-    if !style.quiet {
+    if !style.quiet && !options.header.is_shown() {
         out.write_all(header::HINT.as_bytes())?;
     }
     report::write(&mut out, &summed, session.replay.quality().lost_samples, &style)?;
     out.flush()?;
-    session.finish()?;
-    Ok(ExitCode::SUCCESS)
+    session.finish()
 }

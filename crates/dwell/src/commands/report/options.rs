@@ -9,7 +9,8 @@ use dwell_format::Nanos;
 use dwell_views::report::Style;
 
 use super::call_graph::{CallGraph, percentage};
-use crate::input::Input;
+use super::structure::Structure;
+use crate::input::{HeaderFlags, Input};
 use crate::options::{Stop, Table, Value, set};
 
 /// The widest that `-w` may make a column.
@@ -22,6 +23,8 @@ pub struct Options {
     pub settings: Settings,
     pub style: Style,
     pub call_graph: CallGraph,
+    pub header: HeaderFlags,
+    pub structure: Structure,
 }
 
 impl Options {
@@ -43,7 +46,7 @@ impl Options {
 
     /// Works out what depends on several flags.
     fn settle(&mut self) {
-        let Self { input, settings, style, call_graph } = self;
+        let Self { input, settings, style, call_graph, .. } = self;
         let wishes = &mut settings.wishes;
         wishes.hierarchy = style.hierarchy;
         call_graph.style.skips_first =
@@ -71,6 +74,8 @@ fn table() -> Table<Options> {
         .include(Input::filter_flags("-d --dsos NAME,..."), |options| &mut options.input)
         .include(summing_flags(), |options| &mut options.settings)
         .include(layout_flags(), |options| &mut options.style)
+        .include(HeaderFlags::flags(), |options| &mut options.header)
+        .include(Structure::flags(), |options| &mut options.structure)
         .switch("--stdio", "Write the table as text", |_, _| ())
         .following(
             "-g --call-graph HOW",
