@@ -179,10 +179,7 @@ impl Resolver {
                 }
             }
         }
-        // As in perf, an unwound caller is shown at its call instruction and not after it.
-        for (depth, &address) in unwound.iter().enumerate() {
-            frames.push(self.frame(tables, at, CpuMode::User, address.wrapping_sub((depth > 0).into())));
-        }
+        frames.extend(unwound.iter().map(|&address| self.frame(tables, at, CpuMode::User, address)));
         let stack = tables.intern_stack(&frames);
         self.frames = frames;
         stack

@@ -29,6 +29,11 @@ impl Code for SpaceCode<'_> {
 }
 
 impl Unwinding {
+    /// One that gives callers as perf shows unwound ones: at their calls, not at their return addresses.
+    pub(crate) fn of_call_sites() -> Self {
+        Self { unwinder: Unwinder::of_call_sites(), ..Self::default() }
+    }
+
     /// Appends the ip and then the return addresses of a stack whose copy begins at its sp.
     pub fn stack(
         &mut self,

@@ -78,9 +78,17 @@ struct RuleKey {
 pub struct Unwinder {
     rules: HashMap<RuleKey, Rule>,
     scratch: Box<cfi::Scratch>,
+    gives_call_sites: bool,
 }
 
 impl Unwinder {
+    /// An unwinder that gives the last byte of each call in place of its return address, which may belong
+    /// to the next line or function. No call leads to the code that a signal interrupted, or to the code
+    /// that returns to it, so those two keep their addresses.
+    pub fn of_call_sites() -> Self {
+        Self { gives_call_sites: true, ..Self::default() }
+    }
+
     /// Appends to `out` the program counter and then each return address, at most `max_depth` in all.
     ///
     /// `stack` begins at the stack pointer. `frame_pointer_chain` is the kernel's chain for the same
@@ -105,6 +113,7 @@ impl Unwinder {
         let limit = out.len().saturating_add(max_depth);
         let mut frame = registers.clone();
         let mut interrupted = true;
+        let to_call = u64::from(self.gives_call_sites);
         let (end, rule) = loop {
             // A call may be the last instruction of its function, so look just before its return address.
             let located = code.locate(ip.wrapping_sub(u64::from(!interrupted)));
@@ -114,9 +123,10 @@ impl Unwinder {
             if out.len() >= limit {
                 return End::Limit;
             }
-            out.push(ip);
-
             let rule = self.rule(located, interrupted, arch);
+            let is_signal = matches!(rule, Rule::General(rule) if rule.is_signal);
+            out.push(if interrupted || is_signal { ip } else { ip.wrapping_sub(to_call) });
+
             let sp = frame.sp();
             let stepped = match rule {
                 Rule::Plain(rule) => rule.step(&mut frame, &stack),
@@ -128,7 +138,6 @@ impl Unwinder {
                 break (end, rule);
             }
             // Stacks grow down, but a handler may have its own, and a leaf may take no room.
-            let is_signal = matches!(rule, Rule::General(rule) if rule.is_signal);
             let advanced = sp.zip(frame.sp()).is_none_or(|(old, new)| new > old || new == old && interrupted);
             match frame.ip() {
                 Some(0) if !is_signal => return End::Complete,
@@ -150,7 +159,7 @@ impl Unwinder {
             if out.len() >= limit {
                 return if joins { End::Limit } else { End::Gap };
             }
-            out.push(caller);
+            out.push(caller.wrapping_sub(to_call));
         }
         match (out.len() > unwound, joins) {
             (false, _) => end,
