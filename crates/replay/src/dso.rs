@@ -160,6 +160,9 @@ impl Dsos {
     pub fn binary(&self, id: DsoId) -> Option<&Binary> {
         let dso = Some(&self[id]).filter(|dso| dso.kind == DsoKind::File)?;
         let find = || {
+            if dso.is_narrow && self.build_id(id).is_none() && self.is_of_another_release() {
+                return Err(Missing::NotFound);
+            }
             self.finder.binary(&Wanted {
                 path: dso.lookup_path(),
                 build_id: self.build_id(id),
@@ -210,6 +213,17 @@ impl Dsos {
         Some((binary, binary.address_of(offset)?))
     }
 
+    /// The jitdump files that were needed and could not be read, each with the reason.
+    pub fn unread_jitdumps(&self) -> impl Iterator<Item = (&Dso, &Missing)> {
+        let dumps = self.list.iter().filter(|dso| dso.kind == DsoKind::Jitdump);
+        dumps.filter_map(|dso| Some((dso, dso.generated.get()?.as_ref().err()?)))
+    }
+
+    /// The debuginfod servers that failed or ran out of time.
+    pub fn unreachable_servers(&self) -> impl Iterator<Item = &str> {
+        self.finder.unreachable_servers()
+    }
+
     /// How loading a binary's names went, if it was tried.
     pub(crate) fn outcome(&self, id: DsoId) -> Option<Result<(), &Missing>> {
         fn outcome<T>(loaded: &OnceLock<Result<T, Missing>>) -> Option<Result<(), &Missing>> {
@@ -256,12 +270,16 @@ impl Dsos {
         self.kernel.get_or_init(|| self.load_kernel()).as_ref().ok()
     }
 
+    fn is_of_another_release(&self) -> bool {
+        let running = || std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        self.release.as_ref().is_some_and(|release| release != running().trim_end())
+    }
+
     fn load_kernel(&self) -> Result<Kernel, Missing> {
         let image = self.iter().find(|(_, dso)| dso.kind == DsoKind::Kernel);
         let build_id = image.and_then(|(id, _)| self.build_id(id));
         let is_vouched_for = build_id.is_some() || self.kernel_was_given;
-        let running = || std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-        if !is_vouched_for && self.release.as_ref().is_some_and(|release| release != running().trim_end()) {
+        if !is_vouched_for && self.is_of_another_release() {
             return Err(Missing::NotFound);
         }
         let symbols = self.finder.kernel(build_id)?;

@@ -94,6 +94,14 @@ pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }
 
+/// The lines of `text`, whichever way they end, without the byte-order mark that an editor may have added.
+/// The last is what follows the last line end.
+pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut next = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]);
+    ends.map(move |end| std::mem::replace(&mut next, end + 1)..end)
+}
+
 /// Parses one to sixteen hexadecimal digits.
 pub(crate) fn parse_hex(digits: &[u8]) -> Option<u64> {
     if digits.is_empty() || digits.len() > 16 {

@@ -174,7 +174,12 @@ impl Finder {
 }
 
 fn own_vdso(name: &Path, id: Option<&[u8]>) -> Result<ElfAt, Missing> {
-    let elf = vdso::own_vdso().filter(|_| name == "[vdso]").ok_or(Missing::NotFound)?;
+    let elf = match name.to_str() {
+        Some("[vdso]") => vdso::own_vdso(),
+        Some("[vdso32]") => vdso::narrow_vdso(),
+        _ => None,
+    };
+    let elf = elf.ok_or(Missing::NotFound)?;
     build_id::check(id, elf.build_id.as_deref())?;
     Ok(ElfAt { elf, path: name.to_owned() })
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::bytes::parse_hex;
+use crate::bytes::{lines, parse_hex};
 use crate::jitdump::{self, JitdumpError};
 use crate::table::{Binding, Symbol};
 
@@ -37,8 +37,9 @@ impl GeneratedSymbols {
     /// Parses lines of `START SIZE name` and skips any others. A last line without its newline may have
     /// been cut short, so it names only what no whole line does.
     pub fn from_perf_map(text: &[u8]) -> Self {
-        let (whole, torn) = text.split_at(memchr::memrchr(b'\n', text).map_or(0, |end| end + 1));
-        Self::new([torn].into_iter().chain(whole.split(|&byte| byte == b'\n')).filter_map(parse_line))
+        let mut whole = Vec::from_iter(lines(text));
+        let torn = whole.pop();
+        Self::new(torn.into_iter().chain(whole).filter_map(|line| parse_line(&text[line])))
     }
 
     /// Parses a jitdump file. A last record that is still being written is left out.
@@ -93,7 +94,7 @@ impl GeneratedSymbols {
 }
 
 fn parse_line(line: &[u8]) -> Option<Announced<'_>> {
-    let (start, rest) = hex_field(line.strip_suffix(b"\r").unwrap_or(line))?;
+    let (start, rest) = hex_field(line)?;
     let (size, name) = hex_field(rest)?;
     (!name.is_empty()).then_some(Announced { start, size, name, time: 0 })
 }

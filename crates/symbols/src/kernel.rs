@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memmem};
+use memchr::{memchr, memmem};
 
-use crate::bytes::{Bytes, parse_hex, until_nul};
+use crate::bytes::{Bytes, lines, parse_hex};
 use crate::table::{Binding, Entry, Symbol, Table, sort_and_size};
 use crate::{Binary, Missing};
 
@@ -35,9 +35,9 @@ impl<'a> Line<'a> {
     fn parse(line: &'a [u8]) -> Option<Self> {
         let space = memchr(b' ', line)?;
         let [kind, b' ', ref rest @ ..] = line[space + 1..] else { return None };
-        let len = memchr::memchr3(b'\t', b'\r', 0, rest).unwrap_or(rest.len());
+        let len = memchr::memchr3(b'\t', b' ', 0, rest).unwrap_or(rest.len());
         let name = space + 3..space + 3 + len;
-        Some(Self { address: parse_hex(&line[..space])?, kind, name, module: &rest[len..] })
+        Some(Self { address: parse_hex(&line[..space])?, kind, name, module: rest[len..].trim_ascii() })
     }
 }
 
@@ -49,9 +49,8 @@ impl KernelSymbols {
             return Err(Missing::Damaged("a symbol list of more than 4 GiB".into()));
         }
         let (mut entries, mut name_ends, mut module_starts) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut next, mut module): (usize, &[u8]) = (0, b"");
-        for end in memchr_iter(b'\n', &text) {
-            let start = std::mem::replace(&mut next, end + 1);
+        let mut module: &[u8] = b"";
+        for Range { start, end } in lines(&text) {
             let Some(line) = Line::parse(&text[start..end]) else { continue };
             name_ends.push(start + line.name.end);
             let name = start + line.name.start;
@@ -106,8 +105,9 @@ impl KernelSymbols {
         match &self.0 {
             Origin::List { text, .. } => {
                 let at = memmem::find(text, &[b" ", name, b"\0"].concat())?;
-                let start = memchr::memrchr2(b'\n', 0, &text[..at]).map_or(0, |end| end + 1);
-                Some(Line::parse(until_nul(&text[start..]))?.address)
+                // Before the name stand the address, a space and the kind.
+                let before = &text[..at.checked_sub(2)?];
+                parse_hex(before.rsplit(|byte| !byte.is_ascii_hexdigit()).next()?)
             }
             Origin::Image(image) => image.address_of_name(name),
         }

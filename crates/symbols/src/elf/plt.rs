@@ -41,6 +41,7 @@ impl Elf {
 /// Covers every table with stubs. Code that belongs to no function takes its section's name.
 pub(super) fn stubs(elf: &Elf, name_at: impl Fn(u64) -> Option<Vec<u8>>) -> Vec<Stub> {
     let targets = targets(elf);
+    let table = table_in_ebx(elf, &targets);
     let mut stubs: Vec<Stub> = Vec::new();
     for section in sections(elf) {
         let Some(code) = elf.stored(section) else { continue };
@@ -49,13 +50,17 @@ pub(super) fn stubs(elf: &Elf, name_at: impl Fn(u64) -> Option<Vec<u8>>) -> Vec<
         while at < code.len() {
             let start = section.address.wrapping_add(at as u64);
             let (size, slot) = match elf.machine {
-                Machine::X86_64 | Machine::X86 => decode_x86(elf, section, &code[at..], start),
+                Machine::X86_64 | Machine::X86 => decode_x86(elf, section, &code[at..], start, table),
                 Machine::Arm64 => decode_arm64(&code[at..], start),
                 Machine::Arm => decode_arm(&code[at..], start),
                 Machine::Other(_) => return Vec::new(),
             };
             let name = slot.and_then(|slot| match *targets.get(&slot)? {
                 Target::Import(index) => import_name(elf, index),
+                // Where a stub stands for the function's address, lld moves the function's name onto it.
+                Target::Indirect(resolver) if elf.name_of(section) == b".iplt" => {
+                    name_at(start).or_else(|| name_at(resolver))
+                }
                 Target::Indirect(resolver) => name_at(resolver),
             });
             let size = size.min(code.len() - at);
@@ -74,8 +79,31 @@ pub(super) fn stubs(elf: &Elf, name_at: impl Fn(u64) -> Option<Vec<u8>>) -> Vec<
     stubs
 }
 
+/// The table that position-independent i386 stubs count their slots from. mold uses another than the
+/// other linkers and says so nowhere, so this is the one from which most jumps reach a slot.
+fn table_in_ebx(elf: &Elf, targets: &HashMap<u64, Target>) -> Option<u64> {
+    let hits = |&table: &u64| -> usize {
+        let is_hit = |jump: &&[u8]| match **jump {
+            [0xff, 0xa3, a, b, c, d] => {
+                targets.contains_key(&table.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+            }
+            _ => false,
+        };
+        let code = sections(elf).filter_map(|section| elf.stored(section));
+        code.map(|code| code.windows(6).filter(is_hit).count()).sum()
+    };
+    let tables = [".got", ".got.plt"].into_iter().filter(|_| elf.machine == Machine::X86);
+    tables.filter_map(|name| Some(elf.section(name)?.address)).max_by_key(hits)
+}
+
 /// The length of the stub that `code` begins with, and the slot it jumps through.
-fn decode_x86(elf: &Elf, section: &Section, code: &[u8], address: u64) -> (usize, Option<u64>) {
+fn decode_x86(
+    elf: &Elf,
+    section: &Section,
+    code: &[u8],
+    address: u64,
+    table: Option<u64>,
+) -> (usize, Option<u64>) {
     // A bare jump with two bytes of padding is the only short form.
     let short = section.entry_size == 8
         || matches!(code, [0xff, _, _, _, _, _, 0x66 | 0xcc, 0x90 | 0xcc, ..])
@@ -93,7 +121,7 @@ fn decode_x86(elf: &Elf, section: &Section, code: &[u8], address: u64) -> (usize
                 let base = match (elf.machine, mode) {
                     (Machine::X86_64, _) => Some(address.wrapping_add(at as u64 + 6)),
                     (_, 0x25) => Some(0),
-                    _ => elf.section(".got.plt").or_else(|| elf.section(".got")).map(|got| got.address),
+                    _ => table,
                 };
                 let slot = base.map(|base| base.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()));
                 break slot.map(|slot| if elf.is_64 { slot } else { slot & 0xffff_ffff });

@@ -11,16 +11,21 @@ const ENTRY_CODE_LEN: u64 = 96;
 /// The rule for the code that returns from a signal handler, if `ip` is in it. The kernel saved the
 /// interrupted registers on the stack, in an order that is part of its ABI.
 pub(super) fn signal_return(binary: &Binary, ip: u64, arch: Arch) -> Option<Rule> {
-    // The code, where its second instruction begins, and where the registers are.
-    let (code, second, context): (&[u8], u64, i64) = match arch {
-        Arch::X86_64 => (&[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05], 7, 40),
-        Arch::X86 => (&[0xb8, 173, 0, 0, 0, 0xcd, 0x80], 5, 176),
-        Arch::Arm64 => (&[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4], 4, 312),
+    // Each form's code, and for each of its instructions its offset and where the registers are.
+    type Form = (&'static [u8], &'static [(u64, i64)]);
+    let forms: &[Form] = match arch {
+        Arch::X86_64 => &[(&[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05], &[(0, 40), (7, 40)])],
+        Arch::X86 => &[
+            (&[0xb8, 173, 0, 0, 0, 0xcd, 0x80], &[(0, 176), (5, 176)]),
+            // Without SA_SIGINFO the frame is shorter, and the code first pops the signal's number.
+            (&[0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80], &[(0, 20), (1, 16), (6, 16)]),
+        ],
+        Arch::Arm64 => &[(&[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4], &[(0, 312), (4, 312)])],
     };
-    let starts_at = |address| binary.elf.loaded_from(address).is_some_and(|bytes| bytes.starts_with(code));
-    if !starts_at(ip) && !starts_at(ip.wrapping_sub(second)) {
-        return None;
-    }
+    let &(_, context) = forms.iter().find_map(|(code, instructions)| {
+        let starts_at = |address| binary.elf.loaded_from(address).is_some_and(|it| it.starts_with(code));
+        instructions.iter().find(|(offset, _)| starts_at(ip.wrapping_sub(*offset)))
+    })?;
     let order: Vec<u8> = match arch {
         Arch::X86_64 => vec![8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16],
         // Trap number and error code come before the program counter.
