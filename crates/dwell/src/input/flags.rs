@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use dwell_format::{Pid, Tid};
 use dwell_replay::{Filter, Options, TimeRanges};
+use dwell_symbols::{Finder, Missing, Search};
 
 use super::Source;
 use crate::options::{Table, Value, set};
@@ -33,10 +34,12 @@ impl Input {
                 set(&mut input.replay.search.symfs, value.path())
             })
             .value("--kallsyms FILE", "Name the kernel from this copy of /proc/kallsyms", |input, value| {
-                set(&mut input.replay.search.kallsyms, existing(value)?)
+                check_kernel(Search { kallsyms: Some(existing(value)?), ..Search::default() })?;
+                set(&mut input.replay.search.kallsyms, value.path())
             })
             .value("-k --vmlinux FILE", "Name the kernel from this image", |input, value| {
-                set(&mut input.replay.search.vmlinux, existing(value)?)
+                check_kernel(Search { vmlinux: Some(existing(value)?), ..Search::default() })?;
+                set(&mut input.replay.search.vmlinux, value.path())
             })
             .value("--max-stack N", "Keep N frames of each call chain [127]", |input, value| {
                 set(&mut input.replay.max_stack, value.parse::<usize>()?)
@@ -97,6 +100,14 @@ impl Input {
 fn existing(value: &Value) -> Result<PathBuf> {
     value.path().metadata()?;
     Ok(value.path())
+}
+
+/// Refuses a file of the wrong kind. /dev/null passes, since it is the custom for leaving the kernel unnamed.
+fn check_kernel(search: Search) -> Result<()> {
+    match Finder::new(search).kernel(None) {
+        Err(fault @ (Missing::Damaged(_) | Missing::NotElf)) => Err(fault.into()),
+        _ => Ok(()),
+    }
 }
 
 /// A list with commas, in which `file://PATH` stands for the lines of that file.

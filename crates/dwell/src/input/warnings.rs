@@ -12,6 +12,11 @@ const TOLERATED: f64 = 0.05;
 pub fn about(replay: &Replay) -> Vec<String> {
     let mut lines = about_samples(replay.quality());
     lines.extend(about_names(replay.tables()));
+    lines.extend(replay.tables().machine().dsos().unreachable_servers().map(|url| {
+        format!(
+            "the debuginfod server {url} failed or took too long, so names and lines may be missing. Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT."
+        )
+    }));
     lines
 }
 
@@ -33,7 +38,7 @@ fn about_samples(quality: &Quality) -> Vec<String> {
         (*cut, {
             let share = share(*cut, *samples);
             format!(
-                "{cut} stacks ({share:.1}%) are cut short. Copy more stack, as in --call-graph dwarf,32768, and keep the binaries that ran."
+                "{cut} stacks ({share:.1}%) are cut short. Copy more stack, as in --call-graph dwarf,32768, or use --call-graph unwind on code with frame pointers, and keep the binaries that ran."
             )
         }),
         (
@@ -82,6 +87,12 @@ fn about_names(tables: &Tables) -> Vec<String> {
     let mut lines: Vec<_> = binaries.iter().take(LISTED).map(|binary| about_binary(binary, tables)).collect();
     if binaries.len() > LISTED {
         lines.push(format!("frames in {} more binaries have no names.", binaries.len() - LISTED));
+    }
+    if binaries.iter().any(|binary| matches!(tables.dso(binary.dso).kind, DsoKind::Generated(_))) {
+        lines.extend(tables.machine().dsos().unread_jitdumps().take(LISTED).map(|(dump, cause)| {
+            let path = String::from_utf8_lossy(&dump.path);
+            format!("{} gave no names: {cause}. Keep it as the runtime wrote it.", path.escape_debug())
+        }));
     }
     lines
 }
