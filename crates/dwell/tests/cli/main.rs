@@ -5,4 +5,5 @@ mod support;
 
 mod lifecycle;
 mod record;
+mod symbols;
 mod usage;

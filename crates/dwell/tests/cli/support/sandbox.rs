@@ -52,7 +52,7 @@ impl Sandbox {
     /// Compiles a C, C++ or Rust file of `tests/workloads` with optimisation, into the program `./STEM`.
     #[track_caller]
     pub fn build(&self, source: &str, flags: &str) -> &Self {
-        let (stem, extension) = source.rsplit_once('.').unwrap();
+        let (stem, extension) = source.rsplit('/').next().and_then(|name| name.rsplit_once('.')).unwrap();
         let compiler = match extension {
             "c" => "gcc -O2 -pthread",
             "cc" => "g++ -O2 -pthread",
