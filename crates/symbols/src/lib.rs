@@ -42,6 +42,7 @@ pub use demangle::{demangle, demangle_without_parameters};
 pub use elf::Machine;
 pub use finder::{Finder, Search, Wanted};
 pub use generated::GeneratedSymbols;
+pub use instruction::Instruction;
 pub use jitdump::JitdumpError;
 pub use kernel::{KernelSymbols, kernel_text_range};
 pub use missing::Missing;

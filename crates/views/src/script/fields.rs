@@ -39,12 +39,13 @@ impl Fields {
     /// Where a sample or a frame is, in full.
     pub const LOCATION: Self = all_of!(IP | SYM | SYMOFF | DSO);
     pub const BRANCHES: Self = all_of!(BRSTACK | BRSTACKSYM | BRSTACKOFF);
+    pub const PATH: Self = all_of!(BRSTACKINSN | BRSTACKINSNLEN);
     const COMMON: Self = all_of!(COMM | TID | CPU | TIME | EVENT);
     const MEMORY: Self = all_of!(
         ADDR | DATA_SRC | WEIGHT | PHYS_ADDR | DATA_PAGE_SIZE | CODE_PAGE_SIZE | INS_LAT | RETIRE_LAT
     );
     /// perf has these and dwell doesn't.
-    const LACKING: Self = all_of!(DISASM | BRSTACKINSN | BRSTACKINSNLEN | BRSTACKDISASM | BRCNTR | METRIC);
+    const LACKING: Self = all_of!(DISASM | BRSTACKDISASM | BRCNTR | METRIC);
 
     /// The name of the first field of the set.
     pub fn name(self) -> &'static str {

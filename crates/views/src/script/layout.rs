@@ -1,7 +1,7 @@
 //! The fields of each event of a recording: what was asked for, less what its samples lack.
 
 use dwell_format::attr::{kind, software};
-use dwell_format::{Attr, Event, Feature, Form, Header, SampleType};
+use dwell_format::{Attr, BranchSampleType, Event, Feature, Form, Header, SampleType};
 use dwell_replay::{Replay, is_off_cpu};
 
 use super::fields::{EventType, Fields};
@@ -126,6 +126,10 @@ pub(super) fn check_names(header: &Header, options: &Options) -> Result<(), Erro
     missing.map_or(Ok(()), |name| Err(Error::NoSuchEvent(name.clone())))
 }
 
+fn has_every_branch(event: &Event) -> bool {
+    event.attr.branch_sample_type.contains(BranchSampleType::ANY)
+}
+
 fn has_chain(attr: &Attr) -> bool {
     attr.sample_type.contains(SampleType::CALLCHAIN)
 }
@@ -170,6 +174,10 @@ fn fields_of(
     let Some(first) = peers().find(|event| !event.attr.is_software(software::DUMMY)) else {
         return Ok(fields);
     };
+    if fields.intersects(Fields::PATH) && !header.events.iter().any(has_every_branch) {
+        let field = (fields & Fields::PATH).name();
+        return Err(Error::NotRecorded { event: first.name.clone(), field, flag: "-b" });
+    }
     for &(field, source, flag) in SOURCES {
         if fields.contains(field) && !first.attr.sample_type.intersects(source) {
             // The event of a hardware trace has no samples of its own.

@@ -5,6 +5,7 @@ use dwell_replay::{Batch, CommId, FrameId, Hit, Item, Sideband, Tables};
 
 use super::fields::Fields;
 use super::layout::{Layout, Plan};
+use super::path::Path;
 use super::places::{Places, Spot};
 use super::put::Put;
 use super::sieve::Line;
@@ -226,7 +227,10 @@ impl Printer<'_> {
         }
         if fields.intersects(Fields::INSN | Fields::INSNLEN) {
             let code = Spot::new(self.tables, self.tables.frame(hit.frame)).instruction();
-            write_instruction(code.unwrap_or_default(), fields, out);
+            write_instruction(code.map(|it| it.bytes).unwrap_or_default(), fields, out);
+        }
+        if fields.intersects(Fields::PATH) {
+            Path::new(fields, self.options, hit, self.batch, self.tables).write(sample.branches, out);
         }
         if fields.contains(Fields::PHYS_ADDR) {
             out.address(sample.physical_addr);

@@ -10,7 +10,9 @@ mod fields;
 mod layout;
 mod line;
 mod memory;
+mod path;
 mod payload;
+mod per_event;
 mod places;
 mod put;
 mod registers;
@@ -20,6 +22,7 @@ mod turns;
 mod wall_clock;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use dwell_format::{Form, Header, Kind};
@@ -27,6 +30,7 @@ use dwell_replay::{Batch, Filter, Replay};
 pub use fields::{FieldError, Selection};
 use layout::Plan;
 use line::Printer;
+pub use per_event::{EventFile, EventFiles};
 use places::Places;
 use sieve::Sieve;
 
@@ -74,6 +78,8 @@ pub struct Options {
     pub full_source_path: bool,
     /// The functions whose callers are left out.
     pub last_frames: Vec<Vec<u8>>,
+    /// The most blocks of instructions to show of a branch stack.
+    pub max_blocks: Option<usize>,
     /// When samples are shown.
     pub switches: Switches,
 }
@@ -94,6 +100,8 @@ pub enum Error {
     Header(#[from] dwell_format::Error),
     #[error("can't write the output")]
     Output(#[source] io::Error),
+    #[error("can't write {}", .0.display())]
+    EventFile(PathBuf, #[source] io::Error),
 }
 
 fn advice(flag: &str) -> String {

@@ -3,12 +3,14 @@
 use std::sync::OnceLock;
 
 use dwell_replay::{DsoKind, Frame, FrameId, Function, Tables};
-use dwell_symbols::SourceFrame;
+use dwell_symbols::{Instruction, SourceFrame};
 
 use super::Options;
 use super::fields::Fields;
 use super::layout::Plan;
 use super::put::Put;
+
+const NEXT_LINE: &str = "\n  ";
 
 /// All that a frame's text depends on, of what differs among events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,9 +77,17 @@ impl<'a> Spot<'a> {
         Self { tables, frame }
     }
 
+    pub fn function(&self) -> Option<Function<'a>> {
+        self.tables.function_at(self.frame)
+    }
+
+    pub fn source(&self) -> Vec<SourceFrame> {
+        self.tables.source_at(self.frame)
+    }
+
     /// Appends `function+0x1f`.
     pub fn write_symbol(&self, with_offset: bool, out: &mut Vec<u8>) {
-        match self.tables.function_at(self.frame) {
+        match self.function() {
             Some(function) => write_function(&self.tables.name_of(&function), &function, with_offset, out),
             None => _ = out.text("[unknown]"),
         }
@@ -108,7 +118,7 @@ impl<'a> Spot<'a> {
     }
 
     /// The instruction there, if its binary is at hand.
-    pub fn instruction(&self) -> Option<&'a [u8]> {
+    pub fn instruction(&self) -> Option<Instruction<'a>> {
         let (binary, address) = self.tables.machine().dsos().code_at(self.frame.dso?, self.frame.offset)?;
         binary.instruction_at(binary.file_offset_of(address)?)
     }
@@ -125,10 +135,10 @@ impl<'a> Spot<'a> {
     fn place(&self, Style { fields, in_chain }: Style, options: &Options) -> Place {
         let may_inline = in_chain && !options.hide_inlined;
         let is_named = fields.contains(Fields::SYM) || may_inline || !options.last_frames.is_empty();
-        let function = is_named.then(|| self.tables.function_at(self.frame)).flatten();
+        let function = is_named.then(|| self.function()).flatten();
         let inlining = function.filter(|_| may_inline);
         let needs_source = inlining.is_some() || fields.contains(Fields::SRCLINE);
-        let source = if needs_source { self.tables.source_at(self.frame) } else { Vec::new() };
+        let source = if needs_source { self.source() } else { Vec::new() };
         let is_last = |name: &[u8]| options.last_frames.iter().any(|last| last == name);
 
         let (mut inlined, mut own_source) = (Vec::new(), source.first());
@@ -142,7 +152,7 @@ impl<'a> Spot<'a> {
                     write_function(&name, &function, fields.contains(Fields::SYMOFF), text.text(" "));
                 }
                 if fields.contains(Fields::SRCLINE) {
-                    self.write_source(Some(call), options, &mut text);
+                    self.write_source(NEXT_LINE, Some(call), options, &mut text);
                 }
                 text.text(" (inlined)\n");
                 if is_last(&name) {
@@ -158,17 +168,23 @@ impl<'a> Spot<'a> {
         }
         self.write_dso(fields, &mut text);
         if fields.contains(Fields::SRCLINE) {
-            self.write_source(own_source, options, &mut text);
+            self.write_source(NEXT_LINE, own_source, options, &mut text);
         }
         text.text(if in_chain { "\n" } else { "" });
         let is_last = function.is_some_and(|function| is_last(&self.tables.name_of(&function)));
         Place { inlined: inlined.into(), text: text.into(), is_last }
     }
 
-    /// Appends a line that holds `file.c:12`, or `binary[address]` if that isn't known.
-    fn write_source(&self, source: Option<&SourceFrame>, options: &Options, out: &mut Vec<u8>) {
+    /// Appends `before` and `file.c:12`, or `binary[address]` if that isn't known.
+    pub fn write_source(
+        &self,
+        before: &str,
+        source: Option<&SourceFrame>,
+        options: &Options,
+        out: &mut Vec<u8>,
+    ) {
         let Some(dso) = self.frame.dso else { return };
-        out.text("\n  ");
+        out.text(before);
         if let Some(SourceFrame { file: Some(path), line, .. }) = source {
             let name = path.rsplit_once('/').filter(|_| !options.full_source_path).map_or(&**path, |it| it.1);
             out.name(name).text(":").decimal(0, line.unwrap_or(0));

@@ -3,41 +3,69 @@
 mod options;
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use dwell_replay::{Batch, Replay};
 use dwell_views::dump::{Command, Dump};
-use dwell_views::script::{self, Script};
+use dwell_views::script::{self, EventFiles, Script};
 use options::Options;
 
 use crate::input::Session;
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let options = Options::parse(arguments)?;
-    let Some(reader) = options.header.open(&options.input.source)? else { return Ok(ExitCode::SUCCESS) };
-    let mut session = Session::new(&options.input, reader)?.streaming();
-    let mut dump =
-        options.dump.then(|| Dump::new(Command::Script, options.input.source.path(), &session.replay));
-    print_lines(&mut session, options.view, dump.as_mut())?;
-    session.finish()?;
-    dump.map_or(Ok(()), Dump::finish)?;
+    let Options { input, view, header, dump, per_event, .. } = Options::parse(arguments)?;
+    let Some(reader) = header.open(&input.source)? else { return Ok(ExitCode::SUCCESS) };
+    let mut session = Session::new(&input, reader)?.streaming();
+    let mut script = Script::new(view, session.filter.clone(), &session.replay)?;
+    if dump {
+        let mut dump = Dump::new(Command::Script, input.source.path(), &session.replay);
+        each_batch(&mut session, |batch, replay| {
+            script.write_dumped(batch, replay, &mut dump, io::stdout())
+        })?;
+        session.finish()?;
+        dump.finish()?;
+    } else if per_event {
+        let mut files = EventFiles::beside(input.source.path());
+        each_batch(&mut session, |batch, replay| {
+            script.write_per_event(batch, replay, &mut files, io::stdout())
+        })?;
+        announce(&files)?;
+        session.finish()?;
+    } else {
+        each_batch(&mut session, |batch, replay| script.write(batch, replay, io::stdout()))?;
+        session.finish()?;
+    }
+    script.finish()?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_lines(session: &mut Session, view: script::Options, mut dump: Option<&mut Dump>) -> Result<()> {
-    let mut script = Script::new(view, session.filter.clone(), &session.replay)?;
+fn each_batch(
+    session: &mut Session,
+    mut write: impl FnMut(&Batch, &Replay) -> Result<(), script::Error>,
+) -> Result<()> {
     while let Some(batch) = session.next_batch() {
-        let written = match &mut dump {
-            Some(dump) => script.write_dumped(&batch, &session.replay, dump, io::stdout()),
-            None => script.write(&batch, &session.replay, io::stdout()),
-        };
-        match written {
+        match write(&batch, &session.replay) {
+            // Bare, so that it is known for a reader that has left.
             Err(script::Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
                 return Err(error.into());
             }
             result => result?,
         }
     }
-    Ok(script.finish()?)
+    Ok(())
+}
+
+fn announce(files: &EventFiles) -> Result<()> {
+    for written in files.files() {
+        let (megabytes, path) =
+            (written.file.metadata()?.len() as f64 / f64::from(1 << 20), written.path.display());
+        writeln!(
+            io::stderr(),
+            "[ perf script: Wrote {megabytes:.3} MB {path} ({} samples) ]",
+            written.samples
+        )?;
+    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ pub struct Options {
     pub view: script::Options,
     pub header: HeaderFlags,
     pub dump: bool,
+    pub per_event: bool,
     reltime: bool,
     deltatime: bool,
 }
@@ -29,6 +30,9 @@ impl Options {
             (false, true) => TimeOrigin::PreviousLine,
             (true, true) => bail!(table.mistake("--reltime and --deltatime can't be used together")),
         };
+        if options.dump && options.per_event {
+            bail!(table.mistake("-D and --per-event-dump can't be used together"));
+        }
         options.view.hide_inlined = options.input.inline == Some(false);
         options.input.replay.sideband = options.dump || !options.view.records.is_empty();
         if options.view.hide_call_graph {
@@ -54,12 +58,15 @@ fn table() -> Table<Options> {
         .switch("-D --dump-raw-trace", "Show every record's bytes and fields too", |options, on| {
             options.dump = on
         })
+        .switch("--per-event-dump", "Write each event's lines to FILE.EVENT.dump", |options, on| {
+            options.per_event = on
+        })
         .lacking(
             "-a --all-cpus, -d --debug-mode, -g --gen-script, -l --list, -s --script, \
              -v --verbose, --addr-range, --addr2line, --call-ret-trace, --call-trace, --dlarg, --dlfilter, \
              --dump-unsorted-raw-trace, --graph-function, --guest-code, --guestkallsyms, --guestmodules, \
-             --guestmount, --guestvmlinux, --insn-trace, --list-dlfilters, --max-blocks, --per-event-dump, \
-             --show-kernel-path, --stitch-lbr, --xed",
+             --guestmount, --guestvmlinux, --insn-trace, --list-dlfilters, --show-kernel-path, \
+             --stitch-lbr, --xed",
         )
 }
 
@@ -73,6 +80,9 @@ fn line_flags() -> Table<script::Options> {
         .switch("-L --Latency", "Give the thread's name and the CPU less room", |view, on| view.narrow = on)
         .switch("--full-source-path", "Show source files with their directories", |view, on| {
             view.full_source_path = on
+        })
+        .value("--max-blocks N", "Show the last N blocks of the field brstackinsn", |view, value| {
+            set(&mut view.max_blocks, Some(value.parse()?).filter(|&blocks| blocks != 0))
         })
         .value("--stop-bt NAME,...", "End call chains at these functions", |view, value| {
             set(&mut view.last_frames, names(value)?)
