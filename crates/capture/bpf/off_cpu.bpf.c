@@ -118,14 +118,20 @@ int on_switch(u64 *arguments)
         now = monotonic_ns();
         switch_out(arguments, previous, clock, now);
     }
-    if (settings.copies_at_switch_out) {
-        clock = clock_of(next);
-        if (clock && clock->off_since)
-            close_wait(arguments, next, clock, now ?: monotonic_ns(), SWITCHED_IN, DESK_SCHEDULER);
-    }
+
+    clock = clock_of(next);
+    if (!clock || !clock->off_since)
+        return 0;
+    now = now ?: monotonic_ns();
+    if (settings.copies_at_switch_out)
+        close_wait(arguments, next, clock, now, SWITCHED_IN, DESK_SCHEDULER);
+    else
+        clock->switched_in = now;
     return 0;
 }
 
+/* This runs a few microseconds after the switch, which are CPU time. So the wait ends at the switch, unless
+ * the kernel failed to report it. */
 SECTION("tp_btf/sched_exit_tp")
 int on_resume(u64 *arguments)
 {
@@ -134,8 +140,10 @@ int on_resume(u64 *arguments)
         return 0;
     struct task_struct *task = current_task();
     struct clock *clock = clock_of(task);
-    if (clock && clock->off_since)
-        close_wait(arguments, task, clock, monotonic_ns(), RESUMED, DESK_SCHEDULER);
+    if (!clock || !clock->off_since)
+        return 0;
+    u64 end = clock->switched_in > clock->off_since ? clock->switched_in : monotonic_ns();
+    close_wait(arguments, task, clock, end, RESUMED, DESK_SCHEDULER);
     return 0;
 }
 

@@ -15,8 +15,9 @@ u64 end_time = -1;
 
 /* Only the thread's own switches write to a running clock, so it needs no lock. */
 struct clock {
-    u64 account;   /* 0 until the thread counts. */
-    u64 off_since; /* 0 while the thread runs. */
+    u64 account;     /* 0 until the thread counts. */
+    u64 off_since;   /* 0 while the thread runs. */
+    u64 switched_in; /* The latest return that was left for `on_resume` to account for. */
     u64 total_ns;
     u64 ran_ns; /* The scheduler's count of the thread's CPU time, as of `off_since`. */
 
