@@ -90,6 +90,9 @@ impl FromStr for Threshold {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn parse(text: &str) -> Result<u64, ThresholdError> {
@@ -125,5 +128,26 @@ mod tests {
         let hint = |text: &str| text.parse::<Threshold>().unwrap().hint();
         assert!(hint("100000").unwrap().ends_with("100000us"));
         assert_eq!([hint("99999"), hint("100000ms"), hint("500000us")], [None, None, None]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_number_is_scaled_exactly_or_overflows(bits: u128, shift in 60..128, unit in 0..UNITS.len()) {
+            let (number, (name, scale)) = (bits >> shift, UNITS[unit]);
+            let text = format!("{number}{name}");
+            let exact = u64::try_from(number * u128::from(scale));
+            prop_assert_eq!(parse(&text), exact.map_err(|_| ThresholdError::Overflow(text.clone())));
+        }
+
+        #[test]
+        fn anything_after_the_unit_is_refused(text in "[0-9]{1,5}(ns|us|ms|s)\\PC{1,3}") {
+            prop_assert_eq!(parse(&text), Err(ThresholdError::Malformed(text.clone())));
+        }
     }
 }
