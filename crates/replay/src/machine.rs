@@ -46,7 +46,6 @@ struct Process {
 /// Threads, processes and binaries.
 pub struct Machine {
     threads: HashMap<Tid, Thread>,
-    last_names: HashMap<Tid, CommId>,
     processes: HashMap<Pid, Process>,
     kernel: Space,
     kernel_image: Option<DsoId>,
@@ -65,7 +64,6 @@ impl Machine {
     pub fn new(search: Search) -> Self {
         Self {
             threads: HashMap::new(),
-            last_names: HashMap::new(),
             processes: HashMap::new(),
             kernel: Space::default(),
             kernel_image: None,
@@ -131,11 +129,6 @@ impl Machine {
     /// A thread, if any record has told of it.
     pub fn thread(&self, tid: Tid) -> Option<&Thread> {
         self.threads.get(&tid)
-    }
-
-    /// The latest name that was recorded for a thread id, even if the thread is forgotten.
-    pub fn last_name(&self, tid: Tid) -> Option<CommId> {
-        self.last_names.get(&tid).copied()
     }
 
     /// Every known thread, in no order.
@@ -213,7 +206,6 @@ impl Machine {
         self.processes.entry(thread.task.pid).or_default().threads += 1;
         self.forget(thread.task.tid);
         self.threads.insert(thread.task.tid, thread);
-        self.last_names.extend(thread.is_named.then_some((thread.task.tid, thread.comm)));
         thread
     }
 

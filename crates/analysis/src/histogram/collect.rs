@@ -174,9 +174,10 @@ impl Collector {
 
     fn add_branches(&mut self, batch: &Batch, hit: &Hit, parent: Option<SiteId>, replay: &mut Replay) {
         for branch in batch.sample(hit).branches.iter() {
-            let frames = [branch.from, branch.to].map(|address| replay.frame_at(batch, hit, address));
+            let ends =
+                [branch.from, branch.to].map(|address| (replay.frame_at(batch, hit, address), address));
             let naming = Naming { tables: replay.tables(), settings: &self.settings };
-            let sites = frames.map(|frame| self.sites.sampled(frame, naming));
+            let sites = ends.map(|(frame, address)| self.sites.branch_end(frame, address, naming));
             if self.settings.hide_unresolved && sites.iter().any(|&site| self.sites[site].name().is_none()) {
                 continue;
             }

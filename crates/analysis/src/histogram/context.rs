@@ -111,10 +111,19 @@ impl Contexts {
         })
     }
 
+    fn code_of(&self, id: ContextId, key: &Key) -> u64 {
+        let index = self.keys.iter().position(|ours| ours == key);
+        index.map_or(NOTHING, |index| self.list[id.0 as usize][index + 1])
+    }
+
+    /// The end of a branch that a key is about.
+    pub fn site(&self, id: ContextId, key: &Key) -> SiteId {
+        SiteId(self.code_of(id, key) as u32)
+    }
+
     /// What a key says of a context.
     pub fn value(&self, id: ContextId, key: &Key, sites: &Sites, naming: Naming) -> Value {
-        let index = self.keys.iter().position(|ours| ours == key);
-        let code = index.map_or(NOTHING, |index| self.list[id.0 as usize][index + 1]);
+        let code = self.code_of(id, key);
         let machine = naming.tables.machine();
         let site = || &sites[SiteId(code as u32)];
         match key {
@@ -178,8 +187,8 @@ impl Subject<'_> {
     }
 }
 
-/// The last name of a thread, or `:TID` if it never had one.
+/// The last name of a thread, or `:TID` if the replay has forgotten it.
 pub(super) fn last_name(tables: &Tables, tid: Tid) -> Vec<u8> {
-    let name = tables.machine().last_name(tid);
+    let name = tables.machine().thread(tid).map(|thread| thread.comm);
     name.map_or_else(|| format!(":{tid}").into_bytes(), |comm| tables.comm(comm).to_vec())
 }

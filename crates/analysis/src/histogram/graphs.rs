@@ -81,7 +81,7 @@ fn describe(site: &Site, grain: Grain, naming: Naming) -> (Identity, Label) {
     let line = source.map(|(file, line)| format!("{file}:{line}"));
     let code = |address, line_index| Identity::Code { dso: site.dso(tables), address, line_index };
     let identity = match (&site.place, grain, &line) {
-        (Place::Address(address), ..) => code(*address, 0),
+        (Place::Address(address), ..) => code(address.cast_unsigned(), 0),
         (_, Grain::Address, _) => code(tables.frame(site.frame).offset, site.line_index),
         (_, _, Some(line)) => Identity::Line(line.clone()),
         (Place::Function { name, is_inlined: true, .. }, ..) => Identity::Inlined(name.clone()),

@@ -77,6 +77,8 @@ pub struct Row {
     pub sums: Vec<Sums>,
     /// The last name that the thread of its first sample had.
     pub thread_name: Box<[u8]>,
+    /// Those of its binaries in which its first sample had no symbol.
+    pub unnamed: Vec<Spot>,
     /// The rows of the next level, in order.
     pub rows: Vec<Row>,
     strands: Vec<graphs::Strand>,

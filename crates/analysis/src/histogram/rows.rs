@@ -9,7 +9,7 @@ use super::context::{ContextId, Contexts, last_name};
 use super::graphs::Strand;
 use super::order::Order;
 use super::sites::{Naming, SiteId, Sites};
-use super::{Key, Layout, Row, Sums, Value};
+use super::{Key, Layout, Row, Spot, Sums, Value};
 
 /// All that was collected.
 pub(super) struct Summer<'a> {
@@ -29,6 +29,7 @@ pub(super) struct Tally {
     pub thread: Tid,
     /// The length of the longest stack in its call graph.
     pub depth: usize,
+    unnamed: Vec<Spot>,
     strands: Vec<Strand>,
     /// The bucket that was added last, so that a recursive function counts it once.
     latest: Option<u32>,
@@ -66,6 +67,7 @@ impl Summer<'_> {
                 values: tally.values.split_off(above),
                 sums: tally.sums,
                 thread_name: last_name(self.naming.tables, tally.thread).into(),
+                unnamed: tally.unnamed,
                 strands: tally.strands,
             };
             let sorted =
@@ -143,6 +145,11 @@ impl Level<'_> {
             true => sites[site].value(key, naming),
             false => contexts.value(bucket.context, key, sites, naming),
         };
+        let unnamed = |key: &Key| {
+            let Key::Dso(spot) = *key else { return None };
+            let site = if key.is_per_frame() { site } else { contexts.site(bucket.context, key) };
+            sites[site].name().is_none().then_some(spot)
+        };
         let index = *self.by_site.entry((bucket.context, site)).or_insert_with(|| {
             *self.by_values.entry(self.keys.iter().map(value).collect()).or_insert_with_key(|values| {
                 self.tallies.push(Tally {
@@ -150,6 +157,7 @@ impl Level<'_> {
                     sums: vec![Sums::default(); self.members],
                     thread: bucket.thread,
                     depth: 0,
+                    unnamed: self.keys.iter().filter_map(unnamed).collect(),
                     strands: Vec::new(),
                     latest: None,
                 });

@@ -1,19 +1,22 @@
 //! Frames as a report tells them apart.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
 use dwell_format::CpuMode;
-use dwell_replay::{Batch, DsoId, FrameId, FunctionId, Hit, Tables};
+use dwell_replay::{Batch, DsoId, DsoKind, Frame, FrameId, FunctionId, Hit, Tables};
 use hashbrown::HashMap;
 
-use super::{Key, Place, Settings, Value};
+use super::value::level;
+use super::{Key, Place, Settings, Spot, Value};
 
 /// A site's number in [`Sites`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct SiteId(pub u32);
 
 /// A frame, or one of the functions that are inlined at a frame.
+#[derive(Clone)]
 pub(super) struct Site {
     pub frame: FrameId,
     pub place: Place,
@@ -21,6 +24,8 @@ pub(super) struct Site {
     pub line_index: usize,
     /// Whether it passes the filters on binaries and symbols.
     pub is_wanted: bool,
+    /// For a branch's end that has no name, its address in the process.
+    branch_address: Option<u64>,
 }
 
 /// The sites that a frame of a stack stands for, innermost first. None for a frame with no name.
@@ -35,6 +40,7 @@ pub(super) struct Sites {
     expansions: Vec<Option<Expansion>>,
     /// As in perf, a stack's frame with no name goes by its address in the process.
     unnamed: HashMap<(FrameId, u64), SiteId>,
+    branch_ends: HashMap<(FrameId, u64), SiteId>,
     functions: HashMap<FunctionId, Place>,
 }
 
@@ -63,6 +69,14 @@ fn slot<T: Clone>(table: &mut Vec<Option<T>>, frame: FrameId) -> &mut Option<T> 
     &mut table[frame.0 as usize]
 }
 
+fn offset_in_binary(frame: FrameId, tables: &Tables) -> Place {
+    let Frame { dso, offset, .. } = tables.frame(frame);
+    // The frames of modules hold addresses, as the kernel's do.
+    let module = dso.filter(|&dso| tables.dso(dso).kind == DsoKind::Module);
+    let mapping = tables.machine().kernel_space().find(offset).filter(|mapping| Some(mapping.dso) == module);
+    Place::Address(mapping.map_or(offset, |mapping| offset - mapping.start).cast_signed())
+}
+
 impl Sites {
     pub fn all(&self) -> &[Site] {
         &self.list
@@ -74,10 +88,22 @@ impl Sites {
         if let Some(site) = *slot(&mut self.sampled, frame) {
             return site;
         }
-        let address = Place::Address(naming.tables.frame(frame).offset);
-        let place = self.function(frame, naming.tables).unwrap_or(address);
+        let place =
+            self.function(frame, naming.tables).unwrap_or_else(|| offset_in_binary(frame, naming.tables));
         let site = self.push(frame, place, 0, naming);
         *slot(&mut self.sampled, frame).insert(site)
+    }
+
+    /// The site of the source or the target of a branch.
+    pub fn branch_end(&mut self, frame: FrameId, address: u64, naming: Naming) -> SiteId {
+        let site = self.sampled(frame, naming);
+        if self[site].name().is_some() {
+            return site;
+        }
+        *self.branch_ends.entry((frame, address)).or_insert_with(|| {
+            self.list.push(Site { branch_address: Some(address), ..self.list[site.0 as usize].clone() });
+            SiteId(self.list.len() as u32 - 1)
+        })
     }
 
     /// Appends the sites of some frames of a sample's stack, and says whether they hold only for
@@ -110,7 +136,7 @@ impl Sites {
         if let Some(&site) = self.unnamed.get(&(frame, address)) {
             return site;
         }
-        let site = self.push(frame, Place::Address(address), 0, naming);
+        let site = self.push(frame, Place::Address(address.cast_signed()), 0, naming);
         self.unnamed.insert((frame, address), site);
         site
     }
@@ -150,7 +176,7 @@ impl Sites {
     }
 
     fn push(&mut self, frame: FrameId, place: Place, line_index: usize, naming: Naming) -> SiteId {
-        let mut site = Site { frame, place, line_index, is_wanted: true };
+        let mut site = Site { frame, place, line_index, is_wanted: true, branch_address: None };
         site.is_wanted = site.passes(naming);
         self.list.push(site);
         SiteId(self.list.len() as u32 - 1)
@@ -192,12 +218,21 @@ impl Site {
 
     /// What a key that depends on the frame says of it.
     pub fn value(&self, key: &Key, naming: Naming) -> Value {
-        let tables = naming.tables;
+        let frame = naming.tables.frame(self.frame);
+        let dso = || frame.dso.map(|dso| Arc::from(&naming.tables.dso(dso).name[..]));
         match key {
-            Key::Dso(_) => self.dso(tables).map_or(Value::Unknown, |dso| Value::name(&tables.dso(dso).name)),
+            Key::Dso(Spot::Sampled) => dso().map_or(Value::Unknown, Value::Name),
+            Key::Dso(_) => Value::BranchDso(Reverse(dso())),
             Key::SourceLine(_) => Value::name(&self.line_text(naming)),
             Key::SourceFile => Value::name(self.source(naming).unwrap_or_default().0.as_bytes()),
-            _ => Value::code(self.place.clone(), tables.frame(self.frame).mode),
+            Key::Symbol(Spot::Sampled) => Value::Code { place: self.place.clone(), level: level(frame.mode) },
+            _ => Value::BranchEnd {
+                unnamed: self.branch_address.map(u64::cast_signed),
+                start: if let Place::Function { start, .. } = self.place { start } else { 0 },
+                place: self.place.clone(),
+                // A branch does not say whose code it is in. Only a mapping does.
+                level: level(frame.dso.map_or(CpuMode::Unknown, |_| frame.mode)),
+            },
         }
     }
 

@@ -24,6 +24,15 @@ pub enum Value {
         place: Place,
         level: char,
     },
+    /// The binary at one end of a branch.
+    BranchDso(Reverse<Option<Arc<[u8]>>>),
+    /// One end of a branch. With no symbol, it goes by its address in the process.
+    BranchEnd {
+        unnamed: Option<i64>,
+        start: u64,
+        place: Place,
+        level: char,
+    },
     /// A tracepoint's field as it is stored, and as it is shown.
     Field {
         stored: Reverse<Arc<[u8]>>,
@@ -38,29 +47,14 @@ pub enum Value {
 #[allow(missing_docs)]
 pub enum Place {
     /// `start` is that of the symbol, which for an inlined function is the one it was inlined into.
-    Function {
-        dso: Arc<[u8]>,
-        start: u64,
-        name: Arc<[u8]>,
-        is_inlined: bool,
-    },
-    Address(u64),
+    Function { dso: Arc<[u8]>, start: u64, name: Arc<[u8]>, is_inlined: bool },
+    /// Signed, because perf orders the kernel's addresses first.
+    Address(i64),
 }
 
 impl Value {
     pub(super) fn name(name: &[u8]) -> Self {
         Self::Name(name.into())
-    }
-
-    pub(super) fn code(place: Place, mode: CpuMode) -> Self {
-        let level = match mode {
-            CpuMode::Kernel => 'k',
-            CpuMode::User => '.',
-            CpuMode::GuestKernel => 'g',
-            CpuMode::GuestUser => 'u',
-            _ => 'H',
-        };
-        Self::Code { place, level }
     }
 
     /// The order in which values are shown. It goes by the names of functions, and leaves bare
@@ -74,5 +68,16 @@ impl Value {
             (Place::Address(_), Place::Address(_)) => Ordering::Equal,
             _ => ours.cmp(theirs),
         }
+    }
+}
+
+/// The letter that tells whose code something is.
+pub(super) fn level(mode: CpuMode) -> char {
+    match mode {
+        CpuMode::Kernel => 'k',
+        CpuMode::User => '.',
+        CpuMode::GuestKernel => 'g',
+        CpuMode::GuestUser => 'u',
+        CpuMode::Hypervisor | CpuMode::Unknown => 'H',
     }
 }

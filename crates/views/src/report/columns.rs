@@ -1,5 +1,7 @@
 //! The title, width and cells of each column.
 
+use std::cmp::Reverse;
+
 use dwell_analysis::histogram::{Column, Histogram, Key, Measure, Place, Row, Spot, Value};
 
 use super::Style;
@@ -125,14 +127,21 @@ impl Laid<'_> {
 
     /// The width that a value asks for.
     fn need(&self, row: &Row, value: &Value) -> usize {
-        let is_free = self.style.widths.is_empty() && self.style.separator.is_none();
+        let is_free =
+            self.style.widths.is_empty() && self.style.separator.is_none() && !self.style.filters_dsos;
         match (self.column, value) {
             // As in perf, a name that the thread gave up later may not fit.
             (Column::Key(Key::Comm), _) => length(&row.thread_name),
             (_, Value::Task { name, .. }) => length(name).max(length(&row.thread_name)) + 8,
-            (Column::Key(Key::Dso(_)), Value::Unknown) if is_free => ADDRESS_DIGITS,
-            (_, Value::Code { place: Place::Address(_), .. }) => ADDRESS_DIGITS + 6,
-            (_, Value::Code { place: Place::Function { name, .. }, .. }) => length(name) + 4,
+            (Column::Key(Key::Dso(spot)), _) if row.unnamed.contains(spot) => {
+                let own = if let Value::Name(name) = value { length(name) } else { 0 };
+                own.max(if is_free { ADDRESS_DIGITS } else { 0 })
+            }
+            (_, Value::BranchDso(Reverse(Some(name)))) => length(name),
+            (_, Value::Code { place, .. } | Value::BranchEnd { place, .. }) => match place {
+                Place::Address(_) => ADDRESS_DIGITS + 6,
+                Place::Function { name, .. } => length(name) + 4,
+            },
             (_, Value::Name(text) | Value::Field { text, .. }) => length(text),
             _ => 0,
         }
@@ -173,7 +182,7 @@ impl Laid<'_> {
                 format!("{:.width$}", Plain(text))
             }
             (Key::Cgroup, Value::Name(text)) => format!("{:<width$}", Plain(text)),
-            (_, Value::Name(text)) => filled(text),
+            (_, Value::Name(text) | Value::BranchDso(Reverse(Some(text)))) => filled(text),
             (_, Value::Task { id, name }) => {
                 format!("{id:>7}:{:<1$.1$}", Plain(name), width.saturating_sub(8))
             }
@@ -192,18 +201,16 @@ impl Laid<'_> {
                 (_, true) => b"T",
                 (_, false) => b".",
             }),
-            (_, Value::Code { place: Place::Address(0), level }) => {
-                format!("[{level}] {:0ADDRESS_DIGITS$}", 0)
-            }
-            (_, Value::Code { place: Place::Address(address), level }) => {
-                format!("[{level}] {address:#018x}")
-            }
-            (_, Value::Code { place: Place::Function { name, is_inlined, .. }, level }) => {
-                let note = if *is_inlined { " (inlined)" } else { "" };
-                format!("[{level}] {:.1$}{note}", Plain(name), width.saturating_sub(4))
-            }
+            (_, Value::Code { place, level } | Value::BranchEnd { place, level, .. }) => match place {
+                Place::Address(0) => format!("[{level}] {:0ADDRESS_DIGITS$}", 0),
+                Place::Address(address) => format!("[{level}] {address:#018x}"),
+                Place::Function { name, is_inlined, .. } => {
+                    let note = if *is_inlined { " (inlined)" } else { "" };
+                    format!("[{level}] {:.1$}{note}", Plain(name), width.saturating_sub(4))
+                }
+            },
             (_, Value::Field { text, .. }) => format!("{:>width$.width$}", Plain(text)),
-            (Key::Dso(_), Value::Unknown) => filled(b"[unknown]"),
+            (Key::Dso(_), Value::Unknown) | (_, Value::BranchDso(_)) => filled(b"[unknown]"),
             (Key::Parent, Value::Unknown) => filled(b"[other]"),
             (Key::Ipc, Value::Unknown) => format!("{:<width$}", "-      -"),
             (Key::Field(_), Value::Unknown) => format!("{:>width$}", ""),

@@ -59,7 +59,7 @@ struct Shown<'a>(&'a Label);
 impl Display for Shown<'_> {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         match &self.0.place {
-            Place::Address(address) => Hex(*address).fmt(formatter),
+            Place::Address(address) => Hex(address.cast_unsigned()).fmt(formatter),
             Place::Function { name, is_inlined, .. } => {
                 Plain(name).fmt(formatter)?;
                 self.0.detail.iter().try_for_each(|detail| write!(formatter, " {}", Plain(detail)))?;

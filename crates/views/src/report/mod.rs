@@ -32,6 +32,8 @@ pub struct Style {
     pub nanoseconds: bool,
     /// The keys that a filter has left with one value, which is then given once.
     pub fixed: Vec<(Key, Vec<u8>)>,
+    /// Whether binaries were chosen by name, so that none needs room for a bare address.
+    pub filters_dsos: bool,
     /// The times that samples were chosen by, as they were given.
     pub time_slices: Option<String>,
 }

@@ -55,6 +55,8 @@ impl Options {
         settings.graphs = call_graph.is_on.then_some(call_graph.grain);
         let natural = if settings.children { Direction::FromCaller } else { Direction::FromCallee };
         settings.direction = call_graph.direction.unwrap_or(natural);
+        // A thread still runs for a moment after its exit is recorded.
+        input.replay.keep_exited = true;
         settings.inline = input.inline.unwrap_or(true);
         let filter = &input.filter;
         let lists = [
@@ -64,6 +66,7 @@ impl Options {
         ];
         let fixed = lists.into_iter().filter(|(_, names)| names.len() == 1);
         style.fixed = fixed.map(|(key, names)| (key, names[0].clone())).collect();
+        style.filters_dsos = !filter.dsos.is_empty();
         style.time_slices = input.times_as_given.clone();
     }
 }
