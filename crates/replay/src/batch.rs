@@ -41,6 +41,8 @@ pub struct Hit {
     pub stack: StackId,
     /// Whether unwinding is known to have missed callers.
     pub is_cut: bool,
+    /// [`crate::Machine::running`] at that moment.
+    pub running: i32,
     pub(crate) source: Source,
     pub(crate) view: u32,
     /// Its range of the batch's addresses, which is empty if its record has them.

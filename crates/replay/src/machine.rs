@@ -51,7 +51,10 @@ pub struct Machine {
     kernel_image: Option<DsoId>,
     dsos: Dsos,
     comms: Slices<u8>,
+    /// For the `:TID` of a thread that was named later, that name.
+    first_names: HashMap<CommId, CommId>,
     cgroups: HashMap<u64, Vec<u8>>,
+    running: i32,
     arch: Option<String>,
     last_version: u32,
     empty: Space,
@@ -69,7 +72,9 @@ impl Machine {
             kernel_image: None,
             dsos: Dsos::new(search),
             comms: Slices::default(),
+            first_names: HashMap::new(),
             cgroups: HashMap::new(),
+            running: 0,
             arch: None,
             last_version: 0,
             empty: Space::default(),
@@ -108,6 +113,9 @@ impl Machine {
                     thread.has_exited = true;
                     self.exited[0].push(thread.task);
                 }
+            }
+            Body::Switch | Body::SwitchCpuWide { .. } => {
+                self.running = self.running.saturating_add(if misc.has(Misc::SWITCH_OUT) { -1 } else { 1 });
             }
             Body::Ksymbol(symbol) => self.change_kernel_code(&symbol),
             Body::Cgroup { id, path } => _ = self.cgroups.insert(id, path.to_vec()),
@@ -163,6 +171,16 @@ impl Machine {
     /// A thread name.
     pub fn comm(&self, id: CommId) -> &[u8] {
         self.comms.get(id.0)
+    }
+
+    /// A thread name or, in place of `:TID`, the first that the thread was given later.
+    pub fn comm_in_hindsight(&self, id: CommId) -> &[u8] {
+        self.comm(self.first_names.get(&id).copied().unwrap_or(id))
+    }
+
+    /// How many more switches in than out have been recorded.
+    pub fn running(&self) -> i32 {
+        self.running
     }
 
     /// A cgroup's path.
@@ -221,6 +239,8 @@ impl Machine {
     fn rename(&mut self, misc: Misc, task: Task, name: &[u8]) {
         let known = self.threads.get(&task.tid).map_or(Tid(-1), |thread| thread.parent);
         let comm = CommId(self.comms.intern(name));
+        let unnamed = self.threads.get(&task.tid).filter(|thread| !thread.is_named);
+        self.first_names.extend(unnamed.map(|thread| (thread.comm, comm)));
         self.add(Thread { task, comm, is_named: true, parent: known, has_exited: false });
         // The old mappings stay until new ones cover them: the thread is still inside its `execve`,
         // under the old program's frames.

@@ -46,6 +46,8 @@ pub struct Options {
     pub search: Search,
     /// The most frames taken from a call chain, and again from a stack copy. 0 skips stacks.
     pub max_stack: usize,
+    /// Whether a call chain that is too long loses its innermost frames, and not its outermost.
+    pub keeps_outermost: bool,
     /// Whether batches hold the records that are not samples.
     pub sideband: bool,
     /// Whether threads stay known after they exit.
@@ -63,6 +65,7 @@ impl Default for Options {
         Self {
             search: Search::from_env(),
             max_stack: 127,
+            keeps_outermost: false,
             sideband: false,
             keep_exited: false,
             merge_deferred: true,
@@ -113,7 +116,7 @@ impl Replay {
                 options.demangle,
                 options.demangle_kernel,
             ),
-            resolver: Resolver::new(options.max_stack),
+            resolver: Resolver::new(options.max_stack, options.keeps_outermost),
             unwindings: Vec::new(),
             deferred: Deferred::default(),
             counters: HashMap::new(),
@@ -158,7 +161,7 @@ impl Replay {
     /// Gives the samples to come no stacks, which saves unwinding them.
     pub fn skip_stacks(&mut self) {
         self.options.max_stack = 0;
-        self.resolver = Resolver::new(0);
+        self.resolver = Resolver::new(0, false);
     }
 
     /// The frame of another address of a sample, such as a branch target.
@@ -341,6 +344,7 @@ impl Replay {
             frame: FrameId::default(),
             stack: StackId::EMPTY,
             is_cut: false,
+            running: machine.running(),
             source,
             view: view as u32,
             addresses: (0, 0),

@@ -85,6 +85,7 @@ pub(crate) struct Moment<'a> {
 
 pub(crate) struct Resolver {
     max_stack: usize,
+    keeps_outermost: bool,
     addresses: Vec<Option<(AddressKey, FrameId)>>,
     chains: Vec<ChainSlot>,
     /// The first time at which each generated function was met, which stands for all of them.
@@ -94,9 +95,10 @@ pub(crate) struct Resolver {
 }
 
 impl Resolver {
-    pub(crate) fn new(max_stack: usize) -> Self {
+    pub(crate) fn new(max_stack: usize, keeps_outermost: bool) -> Self {
         Self {
             max_stack,
+            keeps_outermost,
             addresses: vec![None; ADDRESS_SLOTS],
             chains: vec![ChainSlot::default(); CHAIN_SLOTS],
             generated: hashbrown::HashMap::new(),
@@ -164,7 +166,7 @@ impl Resolver {
         let mut mode = CpuMode::User;
         for address in chain.iter() {
             match address {
-                _ if frames.len() == self.max_stack => break,
+                _ if frames.len() == self.max_stack && !self.keeps_outermost => break,
                 ..context::LOWEST => frames.push(self.frame(tables, at, mode, address)),
                 context::USER if !unwound.is_empty() => break,
                 context::USER | context::USER_DEFERRED => mode = CpuMode::User,
@@ -179,6 +181,7 @@ impl Resolver {
                 }
             }
         }
+        frames.drain(..frames.len().saturating_sub(self.max_stack));
         frames.extend(unwound.iter().map(|&address| self.frame(tables, at, CpuMode::User, address)));
         let stack = tables.intern_stack(&frames);
         self.frames = frames;

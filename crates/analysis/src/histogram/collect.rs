@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use dwell_format::attr::software;
-use dwell_format::features::{Group, Groups};
-use dwell_format::{Feature, Header, SampleType, Tid};
+use dwell_format::features::{CpuCounts, Group, Groups};
+use dwell_format::{AttrFlags, CpuMode, Feature, Header, SampleType, Tid};
 use dwell_replay::{Batch, Hit, Replay, is_off_cpu};
 use hashbrown::HashMap;
 
@@ -14,7 +14,7 @@ use super::key::format_of;
 use super::layout::Offer;
 use super::rows::Summer;
 use super::sites::{Naming, SiteId, Sites};
-use super::{Error, Graphs, Grouping, Histogram, Key, Layout, Member, Report, Settings};
+use super::{Error, Graphs, Grouping, Histogram, Key, Layout, Member, Report, Settings, Sums};
 use crate::call_tree::Weight;
 
 /// The samples that agree in everything that the report looks at.
@@ -23,6 +23,7 @@ pub(super) struct Bucket {
     pub site: SiteId,
     pub chain: ChainId,
     pub weight: Weight,
+    pub latency: u64,
     /// The thread of the first.
     pub thread: Tid,
 }
@@ -48,7 +49,10 @@ impl Buckets {
             index = *self.others.entry((new.context, new.site, new.chain)).or_insert(next);
         }
         match self.list.get_mut(index as usize) {
-            Some(bucket) => bucket.weight += new.weight,
+            Some(bucket) => {
+                bucket.weight += new.weight;
+                bucket.latency = bucket.latency.saturating_add(new.latency);
+            }
             None => self.list.push(new),
         }
     }
@@ -66,7 +70,10 @@ pub struct Collector {
     chains: Chains,
     buckets: Buckets,
     /// By event.
-    totals: Vec<Weight>,
+    totals: Vec<Sums>,
+    cpus: u64,
+    /// How many samples were taken while several threads were running, and how many in all.
+    parallel: (u64, u64),
 }
 
 fn has_stacks(header: &Header) -> bool {
@@ -84,6 +91,9 @@ impl Collector {
         if settings.branches == Some(true) && !has_branches {
             return Err(Error::NoBranches);
         }
+        if settings.demands_graphs && !has_stacks(header) && !has_branches {
+            return Err(Error::NoCallChains);
+        }
         if counts_branches || !has_stacks(header) {
             (settings.children, settings.graphs) = (false, None);
         }
@@ -98,19 +108,26 @@ impl Collector {
             call_chains: has_stacks(header),
             children: settings.children,
             branches: counts_branches,
+            switches: header.events.iter().any(|event| event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH)),
         };
         let layout = Layout::new(&settings.wishes, &offer)?;
         let keys = Vec::from_iter(layout.keys().filter(|key| !key.is_per_frame()).cloned());
         let finds_parents = keys.contains(&Key::Parent);
         settings.needs_parent &= finds_parents;
+        let groups = header.features.get::<Groups>()?.unwrap_or_default().0;
+        if settings.group_sort_index > 0 && !settings.group.unwrap_or(!groups.is_empty()) {
+            return Err(Error::NoGroups);
+        }
         Ok(Self {
-            groups: header.features.get::<Groups>()?.unwrap_or_default().0,
+            groups,
             needs_stacks: finds_parents || settings.needs_stacks(),
             contexts: Contexts::new(keys, settings.time_quantum),
             sites: Sites::default(),
             chains: Chains::new(&settings, finds_parents),
             buckets: Buckets::default(),
             totals: Vec::new(),
+            cpus: header.features.get::<CpuCounts>()?.unwrap_or_default().available.into(),
+            parallel: (0, 0),
             settings,
             layout,
             counts_branches,
@@ -129,7 +146,7 @@ impl Collector {
 
     /// Adds the samples of a batch of `replay`.
     pub fn add(&mut self, batch: &Batch, replay: &mut Replay) {
-        self.totals.resize(batch.header().events.len(), Weight::default());
+        self.totals.resize(batch.header().events.len(), Sums::default());
         for hit in batch.hits() {
             if self.settings.filter.admits_moment(hit) {
                 self.add_hit(batch, hit, replay);
@@ -154,25 +171,31 @@ impl Collector {
             && (parent.is_some() || !settings.needs_parent);
         let is_wanted = is_admitted && self.sites[site].is_wanted;
         let is_in_total = is_wanted || !settings.relative;
-        let mut weight = Weight { period: hit.period, samples: 1 };
+        let parallelism = u64::try_from(hit.running).unwrap_or(0).min(self.cpus).max(1);
+        self.parallel = (self.parallel.0 + u64::from(parallelism > 1), self.parallel.1 + 1);
+        let (mut weight, mut latency) = (Weight { period: hit.period, samples: 1 }, hit.period / parallelism);
+        let tracing = replay.tracing().map(Arc::as_ref);
+        let subject = Subject { batch, hit, branch: None, parent, parallelism, tracing };
         if self.counts_branches {
-            let branches = batch.sample(hit).branches.iter().len();
-            weight.period = branches as u64;
+            weight.period = batch.sample(hit).branches.iter().len() as u64;
+            latency = latency.saturating_mul(weight.period);
             if is_wanted {
-                self.add_branches(batch, hit, parent, replay);
+                self.add_branches(
+                    Subject { batch, hit, branch: None, parent, parallelism, tracing: None },
+                    replay,
+                );
             }
         } else if is_wanted || is_admitted && settings.children {
-            let subject =
-                Subject { batch, hit, branch: None, parent, tracing: replay.tracing().map(Arc::as_ref) };
             let context = self.contexts.of(&subject, tables);
-            self.buckets.add(Bucket { context, site, chain, weight, thread: hit.task.tid });
+            self.buckets.add(Bucket { context, site, chain, weight, latency, thread: hit.task.tid });
         }
         if is_in_total {
-            self.totals[hit.event] += weight;
+            self.totals[hit.event].add_own(weight, latency, CpuMode::Unknown);
         }
     }
 
-    fn add_branches(&mut self, batch: &Batch, hit: &Hit, parent: Option<SiteId>, replay: &mut Replay) {
+    fn add_branches(&mut self, sample: Subject, replay: &mut Replay) {
+        let Subject { batch, hit, .. } = sample;
         for branch in batch.sample(hit).branches.iter() {
             let ends =
                 [branch.from, branch.to].map(|address| (replay.frame_at(batch, hit, address), address));
@@ -182,12 +205,13 @@ impl Collector {
                 continue;
             }
             let tracing = replay.tracing().map(Arc::as_ref);
-            let subject = Subject { batch, hit, branch: Some((branch, sites)), parent, tracing };
+            let subject = Subject { branch: Some((branch, sites)), tracing, ..sample };
             self.buckets.add(Bucket {
                 context: self.contexts.of(&subject, naming.tables),
                 site: sites[1],
                 chain: ChainId::EMPTY,
                 weight: Weight { period: 1, samples: 1 },
+                latency: hit.period / sample.parallelism,
                 thread: hit.task.tid,
             });
         }
@@ -196,7 +220,11 @@ impl Collector {
     /// Sums the samples into rows.
     pub fn finish(mut self, replay: &Replay) -> Report {
         let header = replay.header();
-        self.totals.resize(header.events.len(), Weight::default());
+        self.totals.resize(header.events.len(), Sums::default());
+        // Where one thread ran at a time, latency says nothing that overhead doesn't.
+        if self.parallel.0 * 100 <= self.parallel.1 && !self.settings.wishes.insists_on_latency() {
+            self.layout.columns.retain(|column| !column.is_latency());
+        }
         let naming = Naming { tables: replay.tables(), settings: &self.settings };
         let mut by_event = vec![Vec::new(); header.events.len()];
         for (index, bucket) in self.buckets.list.iter().enumerate() {
@@ -211,7 +239,7 @@ impl Collector {
         };
         let histogram = |(mut events, group): (Vec<usize>, Option<Grouping>)| {
             if self.settings.skip_empty {
-                events.retain(|&event| self.totals[event].samples > 0 || !by_event[event].is_empty());
+                events.retain(|&event| self.totals[event].own.samples > 0 || !by_event[event].is_empty());
             }
             let layout = self.layout.for_events(&events);
             let rows =
@@ -223,6 +251,7 @@ impl Collector {
             (!events.is_empty()).then(|| Histogram {
                 events: events.iter().map(member).collect(),
                 group,
+                has_branches: self.counts_branches,
                 layout,
                 rows,
             })
@@ -233,18 +262,23 @@ impl Collector {
 
     /// The events of each histogram.
     fn groupings(&self, count: usize) -> Vec<(Vec<usize>, Option<Grouping>)> {
-        if self.settings.group == Some(true) && self.groups.is_empty() && count > 1 {
-            return vec![(Vec::from_iter(0..count), Some(Grouping::Forced))];
-        }
+        let is_forced = self.settings.group.is_some() && self.groups.is_empty();
         let mut groupings = Vec::new();
         let mut leader = 0;
         while leader < count {
-            let group = self.groups.iter().find(|group| group.leader as usize == leader && group.members > 1);
-            let group = group.filter(|_| self.settings.group != Some(false));
-            let end = count.min(leader + group.map_or(1, |group| group.members as usize));
-            let name = |group: &Group| Some(group.name.clone()).filter(|name| name != Group::ANONYMOUS);
-            groupings.push((Vec::from_iter(leader..end), group.map(|group| Grouping::Recorded(name(group)))));
-            leader = end;
+            let (members, grouping) = match self.groups.iter().find(|group| group.leader as usize == leader) {
+                Some(Group { members, name, .. }) => {
+                    (*members as usize, Grouping::Recorded((name != Group::ANONYMOUS).then(|| name.clone())))
+                }
+                None => (if is_forced && leader == 0 { count } else { 1 }, Grouping::Forced),
+            };
+            let (members, grouping) = match members {
+                ..2 => (1, None),
+                _ if self.settings.group == Some(false) => (1, Some(Grouping::Split)),
+                _ => (members.min(count - leader), Some(grouping)),
+            };
+            groupings.push((Vec::from_iter(leader..leader + members), grouping));
+            leader += members;
         }
         groupings
     }

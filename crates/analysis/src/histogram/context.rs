@@ -27,6 +27,7 @@ pub(super) struct Subject<'a> {
     /// The branch, with the sites of its source and its target.
     pub branch: Option<(Branch, [SiteId; 2])>,
     pub parent: Option<SiteId>,
+    pub parallelism: u64,
     pub tracing: Option<&'a TracingData>,
 }
 
@@ -94,6 +95,7 @@ impl Contexts {
             Key::Process => hit.task.pid.0.cast_unsigned().into(),
             Key::Cpu => hit.cpu?.into(),
             Key::Time => hit.time.0 - hit.time.0 % self.quantum.0.max(1),
+            Key::Parallelism => subject.parallelism,
             Key::Cgroup => batch.sample(hit).cgroup,
             Key::Parent => (*parent)?.0.into(),
             Key::Dso(spot) | Key::Symbol(spot) | Key::SourceLine(spot) => {
@@ -127,9 +129,9 @@ impl Contexts {
         let machine = naming.tables.machine();
         let site = || &sites[SiteId(code as u32)];
         match key {
-            Key::Cpu => Value::Number(code.cast_signed()),
+            Key::Cpu | Key::Parallelism => Value::Number(code.cast_signed()),
             _ if code == NOTHING => Value::Unknown,
-            Key::Comm => Value::name(machine.comm(CommId(code as u32))),
+            Key::Comm => Value::name(machine.comm_in_hindsight(CommId(code as u32))),
             Key::Thread | Key::Process => {
                 let id = code as i32;
                 Value::Task { id, name: last_name(naming.tables, Tid(id)).into() }

@@ -87,7 +87,10 @@ fn describe(site: &Site, grain: Grain, naming: Naming) -> (Identity, Label) {
         (Place::Function { name, is_inlined: true, .. }, ..) => Identity::Inlined(name.clone()),
         (Place::Function { start, .. }, ..) => code(*start, 0),
     };
-    let offset = || tables.function_of(site.frame).filter(|_| grain == Grain::Address);
-    let detail = line.or_else(|| offset().map(|function| format!("+{}", function.offset)));
+    let detail = line.or_else(|| match grain {
+        Grain::Function => None,
+        Grain::Address => tables.function_of(site.frame).map(|function| format!("+{}", function.offset)),
+        Grain::SourceLine => Some("??:0".into()),
+    });
     (identity, Label { place: site.place.clone(), detail })
 }

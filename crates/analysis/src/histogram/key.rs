@@ -11,6 +11,10 @@ pub enum Measure {
     Children,
     /// The share of the samples taken in the row itself.
     Overhead,
+    /// As the overhead, with each sample divided by the number of threads that were running.
+    Latency,
+    /// The same, for the samples that have the row anywhere in their stack.
+    ChildrenLatency,
     /// The part of the overhead that was in the kernel.
     System,
     /// The part of the overhead that was in user space.
@@ -43,6 +47,8 @@ pub enum Key {
     /// The start of the interval that the sample is in.
     Time,
     Cgroup,
+    /// How many threads were running.
+    Parallelism,
     /// The first function of the stack that matches a pattern.
     Parent,
     Dso(Spot),
@@ -92,6 +98,8 @@ pub enum KeyError {
     NeedsBranches(String),
     #[error("the sort key '{0}' needs a recording with call chains; record with -g")]
     NeedsCallChains(String),
+    #[error("'{0}' needs a recording with context switches; record with --switch-events")]
+    NeedsSwitches(String),
     #[error("the sort key '{0}' needs a recording of tracepoints")]
     NeedsTracepoints(String),
     #[error("'{0}' names no recorded tracepoint")]
@@ -111,7 +119,7 @@ const fn measure(measure: Measure) -> Option<Column> {
 }
 
 /// A name may be cut short, and then means the first here that begins so.
-static NAMES: [(&str, Option<Column>); 29] = [
+static NAMES: [(&str, Option<Column>); 32] = [
     ("pid", key(Key::Thread)),
     ("comm", key(Key::Comm)),
     ("dso", key(Key::Dso(Spot::Sampled))),
@@ -124,11 +132,14 @@ static NAMES: [(&str, Option<Column>); 29] = [
     ("trace", key(Key::Trace)),
     ("cgroup", key(Key::Cgroup)),
     ("time", key(Key::Time)),
+    ("parallelism", key(Key::Parallelism)),
     ("tgid", key(Key::Process)),
     ("overhead", measure(Measure::Overhead)),
+    ("latency", measure(Measure::Latency)),
     ("overhead_sys", measure(Measure::System)),
     ("overhead_us", measure(Measure::User)),
     ("overhead_children", measure(Measure::Children)),
+    ("latency_children", measure(Measure::ChildrenLatency)),
     ("sample", measure(Measure::Samples)),
     ("period", measure(Measure::Period)),
     ("dso_from", key(Key::Dso(Spot::From))),
@@ -143,14 +154,32 @@ static NAMES: [(&str, Option<Column>); 29] = [
     ("srcline_to", key(Key::SourceLine(Spot::To))),
 ];
 
-const LACKING: &str = "latency latency_children overhead_guest_sys overhead_guest_us weight weight1 weight2 \
+const LACKING: &str = "overhead_guest_sys overhead_guest_us weight weight1 weight2 \
     weight3 local_weight ins_lat local_ins_lat retire_lat local_retire_lat p_stage_cyc local_p_stage_cyc op \
     cache memory snoop dtlb comm_nodigit transaction symbol_size dso_size cgroup_id code_page_size addr simd \
-    type typeoff symoff typecln parallelism addr_from addr_to symbol_daddr dso_daddr locked tlb mem \
+    type typeoff symoff typecln addr_from addr_to symbol_daddr dso_daddr locked tlb mem \
     dcacheline symbol_iaddr phys_daddr data_page_size blocked";
 
 /// An event of the recording, with its format if it is a tracepoint.
 pub(crate) type Traced<'a> = (&'a str, Option<&'a Format>);
+
+impl Measure {
+    /// Whether it is a share of wall-clock time, and not of periods.
+    pub fn is_latency(self) -> bool {
+        matches!(self, Self::Latency | Self::ChildrenLatency)
+    }
+
+    /// Whether it counts the samples below a row too.
+    pub fn has_children(self) -> bool {
+        matches!(self, Self::Children | Self::ChildrenLatency)
+    }
+}
+
+impl Column {
+    pub(super) fn is_latency(&self) -> bool {
+        matches!(self, Self::Measure(measure) if measure.is_latency())
+    }
+}
 
 impl Key {
     pub(crate) fn needs_branches(&self) -> bool {

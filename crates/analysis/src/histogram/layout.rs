@@ -16,6 +16,8 @@ pub struct Wishes {
     pub period: bool,
     /// Add the shares of the kernel and of user space.
     pub cpu_modes: bool,
+    /// Put latency before overhead.
+    pub latency_first: bool,
     /// Add the parent key.
     pub parent: bool,
     /// Show tracepoint fields as they are stored.
@@ -31,6 +33,7 @@ pub(crate) struct Offer<'a> {
     pub call_chains: bool,
     pub children: bool,
     pub branches: bool,
+    pub switches: bool,
 }
 
 /// The shape of a histogram.
@@ -44,6 +47,13 @@ pub struct Layout {
     pub levels: Vec<Vec<Key>>,
     /// Whether `--fields` named the columns outright.
     pub is_explicit: bool,
+}
+
+impl Wishes {
+    /// Whether latency is wanted even if it is the same as overhead.
+    pub(super) fn insists_on_latency(&self) -> bool {
+        self.latency_first || self.sort.iter().chain(&self.fields).any(|list| list.contains("latency"))
+    }
 }
 
 impl Layout {
@@ -79,8 +89,7 @@ impl Layout {
         let mut columns = Vec::new();
         if !is_explicit {
             let is_share = |column: &Column| matches!(column, Column::Measure(it) if !matches!(it, Measure::Samples | Measure::Period));
-            let shares = [Measure::Children, Measure::Overhead].map(Column::Measure);
-            let shares = &shares[usize::from(!offer.children)..];
+            let shares = shares(wishes, offer)?;
             if !order.iter().any(is_share) {
                 order.splice(..0, shares.iter().cloned());
             }
@@ -120,6 +129,19 @@ impl Layout {
     }
 }
 
+/// The percentages that a report has unasked.
+fn shares(wishes: &Wishes, offer: &Offer) -> Result<Vec<Column>, KeyError> {
+    use Measure::{Children, ChildrenLatency, Latency, Overhead};
+    let shares = match wishes.latency_first {
+        true if !offer.switches => return Err(KeyError::NeedsSwitches("--latency".into())),
+        true => [ChildrenLatency, Children, Latency, Overhead],
+        false => [Children, ChildrenLatency, Overhead, Latency],
+    };
+    let is_offered =
+        |it: &Measure| (offer.children || !it.has_children()) && (offer.switches || !it.is_latency());
+    Ok(shares.into_iter().filter(is_offered).map(Column::Measure).collect())
+}
+
 /// The columns of a list, those in one pair of braces together.
 fn parse(list: &str, wishes: &Wishes, offer: &Offer) -> Result<Vec<Vec<Column>>, KeyError> {
     let mut groups: Vec<Vec<Column>> = Vec::new();
@@ -131,6 +153,9 @@ fn parse(list: &str, wishes: &Wishes, offer: &Offer) -> Result<Vec<Vec<Column>>,
             match columns.first() {
                 Some(Column::Key(key)) if key.needs_branches() && !offer.branches => {
                     return Err(KeyError::NeedsBranches(name.into()));
+                }
+                Some(it) if (it.is_latency() || *it == Column::Key(Key::Parallelism)) && !offer.switches => {
+                    return Err(KeyError::NeedsSwitches(name.into()));
                 }
                 Some(Column::Key(Key::Parent)) if !offer.call_chains => {
                     return Err(KeyError::NeedsCallChains(name.into()));
@@ -165,7 +190,7 @@ fn levels<'a>(groups: impl Iterator<Item = &'a Vec<Column>>, hierarchy: bool) ->
         }
         for column in group {
             let Column::Key(key) = column else { continue };
-            let is_wanted = !(hierarchy && *key == Key::Ipc || levels.iter().flatten().any(|it| it == key));
+            let is_wanted = !levels.iter().flatten().any(|it| it == key);
             if let Some(level) = levels.last_mut().filter(|_| is_wanted) {
                 level.push(key.clone());
             }

@@ -28,6 +28,8 @@ pub use layout::{Layout, Wishes};
 pub use settings::{Direction, Error, Grain, Settings};
 pub use value::{Place, Value};
 
+use dwell_format::CpuMode;
+
 use crate::call_tree::Weight;
 
 /// The histograms of a recording.
@@ -44,6 +46,8 @@ pub struct Histogram {
     pub events: Vec<Member>,
     /// Present if the events are shown as a group.
     pub group: Option<Grouping>,
+    /// Whether it counts taken branches, and not samples.
+    pub has_branches: bool,
     /// Its columns.
     pub layout: Layout,
     /// The rows of the top level, in order.
@@ -57,6 +61,8 @@ pub enum Grouping {
     Recorded(Option<String>),
     /// They were not, but the user asked.
     Forced,
+    /// The user asked for them apart, and this is their leader alone.
+    Split,
 }
 
 /// One event of a histogram.
@@ -65,7 +71,7 @@ pub struct Member {
     /// The event's name.
     pub name: String,
     /// All that percentages are shares of.
-    pub total: Weight,
+    pub total: Sums,
 }
 
 /// The samples that have the same value for each key.
@@ -75,6 +81,8 @@ pub struct Row {
     pub values: Vec<Value>,
     /// What each event of the histogram adds up to.
     pub sums: Vec<Sums>,
+    /// Whose code its first sample was in. As in perf, a row that began as a caller counts as user code.
+    pub mode: CpuMode,
     /// The last name that the thread of its first sample had.
     pub thread_name: Box<[u8]>,
     /// Those of its binaries in which its first sample had no symbol.
@@ -96,14 +104,37 @@ pub struct Sums {
     /// The periods of the samples that have the row in their stack, each once. Without children
     /// totals, those of its own.
     pub children: u64,
+    /// Its own periods, each divided by the number of threads that were running.
+    pub latency: u64,
+    /// The same for the children total.
+    pub children_latency: u64,
 }
 
 impl Sums {
+    #[inline]
+    fn add_own(&mut self, weight: Weight, latency: u64, mode: CpuMode) {
+        self.own += weight;
+        self.latency = self.latency.saturating_add(latency);
+        match mode {
+            CpuMode::Kernel => self.system = self.system.saturating_add(weight.period),
+            CpuMode::User => self.user = self.user.saturating_add(weight.period),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn add_below(&mut self, period: u64, latency: u64) {
+        self.children = self.children.saturating_add(period);
+        self.children_latency = self.children_latency.saturating_add(latency);
+    }
+
     /// One of the sums.
     pub fn of(&self, measure: Measure) -> u64 {
         match measure {
             Measure::Children => self.children,
             Measure::Overhead | Measure::Period => self.own.period,
+            Measure::Latency => self.latency,
+            Measure::ChildrenLatency => self.children_latency,
             Measure::System => self.system,
             Measure::User => self.user,
             Measure::Samples => self.own.samples,
@@ -112,11 +143,12 @@ impl Sums {
 }
 
 impl Histogram {
-    /// A sum of periods as a percentage of the total of one of the events.
-    pub fn percent(&self, member: usize, period: u64) -> f64 {
-        match self.events[member].total.period {
+    /// One of a row's sums as a percentage, for one of the events.
+    pub fn percent(&self, row: &Row, member: usize, measure: Measure) -> f64 {
+        let whole = if measure.is_latency() { Measure::Latency } else { Measure::Overhead };
+        match self.events[member].total.of(whole) {
             0 => 0.0,
-            total => 100.0 * period as f64 / total as f64,
+            total => 100.0 * row.sums[member].of(measure) as f64 / total as f64,
         }
     }
 }

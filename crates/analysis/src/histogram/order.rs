@@ -38,24 +38,27 @@ impl<'a> Order<'a> {
     fn compare(&self, ours: &Tally, theirs: &Tally) -> Ordering {
         let by = |rule: &Rule| match *rule {
             Rule::Value(index) => ours.values[index].cmp_shown(&theirs.values[index]),
-            Rule::Measure(Measure::Children) => self.by_children(ours, theirs),
+            Rule::Measure(measure) if measure.has_children() => self.by_children(measure, ours, theirs),
             Rule::Measure(measure) => self.by_measure(measure, ours, theirs),
         };
         self.rules.iter().map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
-    /// The heavier first: for the chosen member of a group, and then for each in turn.
+    /// The heavier first, for each member of a group in turn. One that was chosen comes before the
+    /// rest, and in place of the leader.
     fn by_measure(&self, measure: Measure, ours: &Tally, theirs: &Tally) -> Ordering {
-        let members = [self.settings.group_sort_index].into_iter().chain(0..ours.sums.len());
-        let by =
-            |member: usize| Some(theirs.sums.get(member)?.of(measure).cmp(&ours.sums[member].of(measure)));
-        members.filter_map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+        let chosen = Some(self.settings.group_sort_index).filter(|&it| it < ours.sums.len()).unwrap_or(0);
+        let by = |member: usize| theirs.sums[member].of(measure).cmp(&ours.sums[member].of(measure));
+        let members = [chosen].into_iter().chain(1..ours.sums.len());
+        members.map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
     /// Among equals, a caller has the longer stacks below it, and so comes before its callee.
-    fn by_children(&self, ours: &Tally, theirs: &Tally) -> Ordering {
-        let member = Some(self.settings.group_sort_index).filter(|&it| it < ours.sums.len()).unwrap_or(0);
-        theirs.sums[member].children.cmp(&ours.sums[member].children).then(match self.settings.direction {
+    fn by_children(&self, measure: Measure, ours: &Tally, theirs: &Tally) -> Ordering {
+        if !self.settings.children {
+            return Ordering::Equal;
+        }
+        theirs.sums[0].of(measure).cmp(&ours.sums[0].of(measure)).then(match self.settings.direction {
             _ if ours.thread != theirs.thread => Ordering::Equal,
             Direction::FromCaller => theirs.depth.cmp(&ours.depth),
             Direction::FromCallee => ours.depth.cmp(&theirs.depth),

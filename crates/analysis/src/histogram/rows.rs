@@ -29,6 +29,7 @@ pub(super) struct Tally {
     pub thread: Tid,
     /// The length of the longest stack in its call graph.
     pub depth: usize,
+    mode: CpuMode,
     unnamed: Vec<Spot>,
     strands: Vec<Strand>,
     /// The bucket that was added last, so that a recursive function counts it once.
@@ -67,6 +68,7 @@ impl Summer<'_> {
                 values: tally.values.split_off(above),
                 sums: tally.sums,
                 thread_name: last_name(self.naming.tables, tally.thread).into(),
+                mode: tally.mode,
                 unnamed: tally.unnamed,
                 strands: tally.strands,
             };
@@ -94,6 +96,14 @@ impl Summer<'_> {
         }
         level.tallies
     }
+
+    /// The mode of a row that begins with a site of a bucket.
+    fn mode(&self, bucket: &Bucket, site: SiteId) -> CpuMode {
+        let frame = |site: &SiteId| self.naming.tables.frame(self.sites[*site].frame);
+        let before = self.chains.sites(bucket.chain).iter().take_while(|other| **other != site);
+        let is_caller = site != bucket.site && before.chain([&site]).any(|site| frame(site).dso.is_some());
+        if is_caller { CpuMode::User } else { frame(&bucket.site).mode }
+    }
 }
 
 impl Level<'_> {
@@ -104,8 +114,7 @@ impl Level<'_> {
         let has_graph = self.has_graphs && member == 0;
         let charge = |tally: &mut Tally, skipped: usize| {
             if tally.latest.replace(index) != Some(index) {
-                let children = &mut tally.sums[member].children;
-                *children = children.saturating_add(bucket.weight.period);
+                tally.sums[member].add_below(bucket.weight.period, bucket.latency);
                 if has_graph && skipped < chain.len() {
                     tally.depth = tally.depth.max(chain.len() - skipped);
                     tally.strands.push(Strand { bucket: index, skipped: skipped as u32 });
@@ -114,13 +123,8 @@ impl Level<'_> {
         };
         if sites[bucket.site].is_wanted {
             let tally = self.tally(bucket, bucket.site);
-            let sums = &mut tally.sums[member];
-            sums.own += bucket.weight;
-            match naming.tables.frame(sites[bucket.site].frame).mode {
-                CpuMode::Kernel => sums.system = sums.system.saturating_add(bucket.weight.period),
-                CpuMode::User => sums.user = sums.user.saturating_add(bucket.weight.period),
-                _ => {}
-            }
+            let mode = naming.tables.frame(sites[bucket.site].frame).mode;
+            tally.sums[member].add_own(bucket.weight, bucket.latency, mode);
             charge(tally, 0);
         }
         if naming.settings.children {
@@ -157,6 +161,7 @@ impl Level<'_> {
                     sums: vec![Sums::default(); self.members],
                     thread: bucket.thread,
                     depth: 0,
+                    mode: self.summer.mode(bucket, site),
                     unnamed: self.keys.iter().filter_map(unnamed).collect(),
                     strands: Vec::new(),
                     latest: None,

@@ -23,6 +23,8 @@ pub struct Settings {
     pub children: bool,
     /// What a line of a call graph stands for, if call graphs are wanted.
     pub graphs: Option<Grain>,
+    /// Refuse a recording that has no stacks.
+    pub demands_graphs: bool,
     /// Which way stacks are read.
     pub direction: Direction,
     /// Make frames of inlined functions.
@@ -57,6 +59,7 @@ impl Default for Settings {
             relative: false,
             children: true,
             graphs: Some(Grain::Function),
+            demands_graphs: false,
             direction: Direction::FromCaller,
             inline: true,
             full_paths: false,
@@ -99,6 +102,10 @@ pub enum Error {
     Format(#[from] dwell_format::Error),
     #[error("the recording has no branch stacks; perf record -b makes them")]
     NoBranches,
+    #[error("the recording has no call chains; record with -g")]
+    NoCallChains,
+    #[error("--group-sort-idx needs events that are shown as a group; --group makes one")]
+    NoGroups,
 }
 
 impl Settings {

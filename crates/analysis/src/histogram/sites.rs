@@ -8,7 +8,6 @@ use dwell_format::CpuMode;
 use dwell_replay::{Batch, DsoId, DsoKind, Frame, FrameId, FunctionId, Hit, Tables};
 use hashbrown::HashMap;
 
-use super::value::level;
 use super::{Key, Place, Settings, Spot, Value};
 
 /// A site's number in [`Sites`].
@@ -225,13 +224,16 @@ impl Site {
             Key::Dso(_) => Value::BranchDso(Reverse(dso())),
             Key::SourceLine(_) => Value::name(&self.line_text(naming)),
             Key::SourceFile => Value::name(self.source(naming).unwrap_or_default().0.as_bytes()),
-            Key::Symbol(Spot::Sampled) => Value::Code { place: self.place.clone(), level: level(frame.mode) },
+            Key::Symbol(Spot::Sampled) => Value::Code(
+                self.branch_address
+                    .map_or_else(|| self.place.clone(), |address| Place::Address(address.cast_signed())),
+            ),
             _ => Value::BranchEnd {
                 unnamed: self.branch_address.map(u64::cast_signed),
                 start: if let Place::Function { start, .. } = self.place { start } else { 0 },
                 place: self.place.clone(),
                 // A branch does not say whose code it is in. Only a mapping does.
-                level: level(frame.dso.map_or(CpuMode::Unknown, |_| frame.mode)),
+                mode: frame.dso.map_or(CpuMode::Unknown, |_| frame.mode),
             },
         }
     }

@@ -19,11 +19,7 @@ pub enum Value {
     Time(Nanos),
     Cycles(Reverse<u16>),
     Flag(bool),
-    /// A place in a binary, with the letter that tells whose code it is.
-    Code {
-        place: Place,
-        level: char,
-    },
+    Code(Place),
     /// The binary at one end of a branch.
     BranchDso(Reverse<Option<Arc<[u8]>>>),
     /// One end of a branch. With no symbol, it goes by its address in the process.
@@ -31,7 +27,7 @@ pub enum Value {
         unnamed: Option<i64>,
         start: u64,
         place: Place,
-        level: char,
+        mode: CpuMode,
     },
     /// A tracepoint's field as it is stored, and as it is shown.
     Field {
@@ -60,7 +56,7 @@ impl Value {
     /// The order in which values are shown. It goes by the names of functions, and leaves bare
     /// addresses to the next key.
     pub(super) fn cmp_shown(&self, other: &Self) -> Ordering {
-        let (Self::Code { place: ours, .. }, Self::Code { place: theirs, .. }) = (self, other) else {
+        let (Self::Code(ours), Self::Code(theirs)) = (self, other) else {
             return self.cmp(other);
         };
         match (ours, theirs) {
@@ -68,16 +64,5 @@ impl Value {
             (Place::Address(_), Place::Address(_)) => Ordering::Equal,
             _ => ours.cmp(theirs),
         }
-    }
-}
-
-/// The letter that tells whose code something is.
-pub(super) fn level(mode: CpuMode) -> char {
-    match mode {
-        CpuMode::Kernel => 'k',
-        CpuMode::User => '.',
-        CpuMode::GuestKernel => 'g',
-        CpuMode::GuestUser => 'u',
-        CpuMode::Hypervisor | CpuMode::Unknown => 'H',
     }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use dwell_analysis::histogram::{Column, Histogram, Key, Measure, Place, Row, Spot, Value};
+use dwell_format::CpuMode;
 
 use super::Style;
 use crate::plain::Plain;
@@ -31,10 +32,17 @@ pub(super) fn lay_out<'a>(histogram: &'a Histogram, style: &'a Style) -> Vec<Lai
         levels.find_map(|(level, keys)| Some((level, keys.iter().position(|ours| ours == key)?)))
     };
     let is_fixed = |key: &Key| style.fixed.iter().any(|(fixed, _)| fixed == key);
-    let hides_fixed = !layout.keys().all(is_fixed);
+    let hides_fixed = !style.hierarchy && !layout.keys().all(is_fixed);
+    let is_beside_children = style.children && !style.hierarchy && !layout.is_explicit;
     let lay = |(index, column): (usize, &'a Column)| {
-        let mut laid =
-            Laid { column, place: place(column), title: title(column, style), width: 0, histogram, style };
+        let mut laid = Laid {
+            column,
+            place: place(column),
+            title: title(column, is_beside_children),
+            width: 0,
+            histogram,
+            style,
+        };
         laid.width =
             style.widths.get(index).copied().filter(|&width| width > 0).unwrap_or_else(|| laid.fit());
         let is_hidden =
@@ -44,12 +52,13 @@ pub(super) fn lay_out<'a>(histogram: &'a Histogram, style: &'a Style) -> Vec<Lai
     layout.columns.iter().enumerate().filter_map(lay).collect()
 }
 
-fn title<'a>(column: &'a Column, style: &Style) -> &'a str {
+fn title<'a>(column: &'a Column, is_beside_children: bool) -> &'a str {
     let by_spot = |spot: &Spot, titles: [&'static str; 3]| titles[*spot as usize];
     match column {
         Column::Measure(Measure::Children) => "Children",
-        Column::Measure(Measure::Overhead) if style.children && !style.hierarchy => "Self",
+        Column::Measure(Measure::Overhead) if is_beside_children => "Self",
         Column::Measure(Measure::Overhead) => "Overhead",
+        Column::Measure(Measure::Latency | Measure::ChildrenLatency) => "Latency",
         Column::Measure(Measure::System) => "sys",
         Column::Measure(Measure::User) => "usr",
         Column::Measure(Measure::Samples) => "Samples",
@@ -60,6 +69,7 @@ fn title<'a>(column: &'a Column, style: &Style) -> &'a str {
         Column::Key(Key::Cpu) => "CPU",
         Column::Key(Key::Time) => "Time",
         Column::Key(Key::Cgroup) => "Cgroup",
+        Column::Key(Key::Parallelism) => "Parallelism",
         Column::Key(Key::Parent) => "Parent symbol",
         Column::Key(Key::Dso(spot)) => {
             by_spot(spot, ["Shared Object", "Source Shared Object", "Target Shared Object"])
@@ -87,9 +97,14 @@ impl Laid<'_> {
     /// The width of the whole column.
     pub fn width(&self) -> usize {
         match self.column {
-            Column::Measure(_) => (self.width * self.histogram.events.len()).max(self.title.len()),
+            Column::Measure(_) => self.width.max(self.shared_width()).max(self.title.len()),
             Column::Key(_) => self.width,
         }
+    }
+
+    /// What the events of a group take together. As in perf, `-w` does not change it.
+    fn shared_width(&self) -> usize {
+        Some(self.histogram.events.len()).filter(|&events| events > 1).map_or(0, |events| events * self.fit())
     }
 
     /// The title, as wide as the column.
@@ -106,6 +121,7 @@ impl Laid<'_> {
     fn fit(&self) -> usize {
         let least = match self.column {
             Column::Measure(Measure::Samples | Measure::Period) => 12,
+            Column::Measure(Measure::ChildrenLatency) => 7,
             Column::Measure(_) => 8,
             Column::Key(Key::Field(key)) if key.field.is_string() => key.field.size,
             Column::Key(Key::Field(key)) => key.field.size * 2 + 2,
@@ -138,7 +154,7 @@ impl Laid<'_> {
                 own.max(if is_free { ADDRESS_DIGITS } else { 0 })
             }
             (_, Value::BranchDso(Reverse(Some(name)))) => length(name),
-            (_, Value::Code { place, .. } | Value::BranchEnd { place, .. }) => match place {
+            (_, Value::Code(place) | Value::BranchEnd { place, .. }) => match place {
                 Place::Address(_) => ADDRESS_DIGITS + 6,
                 Place::Function { name, .. } => length(name) + 4,
             },
@@ -152,7 +168,7 @@ impl Laid<'_> {
         match (self.column, self.place) {
             (Column::Measure(measure), _) => self.measure(*measure, row, line),
             (Column::Key(key), Some((_, index))) => {
-                let text = self.value(key, &row.values[index]);
+                let text = self.value(key, &row.values[index], row);
                 match self.style.separator.as_ref().and_then(|separator| separator.chars().next()) {
                     Some(separator) => line.push_str(&text.replace(separator, ".")),
                     None => line.push_str(&text),
@@ -164,28 +180,36 @@ impl Laid<'_> {
 
     fn measure(&self, measure: Measure, row: &Row, line: &mut String) {
         let width = if self.style.separator.is_some() { 0 } else { self.width };
+        if measure.has_children() && !self.style.children {
+            return line.push_str(&format!("{:>width$}", " N/A"));
+        }
         for (member, sums) in row.sums.iter().enumerate() {
-            let sum = sums.of(measure);
             line.push_str(&match measure {
-                Measure::Samples | Measure::Period => format!(" {sum:>0$}", width.saturating_sub(1)),
-                Measure::Children if !self.style.children => format!("{:>width$}", " N/A"),
-                _ => format!(" {:>1$.2}%", self.histogram.percent(member, sum), width.saturating_sub(2)),
+                Measure::Samples | Measure::Period => {
+                    format!(" {:>1$}", sums.of(measure), width.saturating_sub(1))
+                }
+                _ => format!(
+                    " {:>1$.2}%",
+                    self.histogram.percent(row, member, measure),
+                    width.saturating_sub(2)
+                ),
             });
         }
     }
 
-    fn value(&self, key: &Key, value: &Value) -> String {
+    fn value(&self, key: &Key, value: &Value, row: &Row) -> String {
         let width = self.width;
         let filled = |text: &[u8]| format!("{:<width$.width$}", Plain(text));
         match (key, value) {
-            (Key::SourceLine(_) | Key::SourceFile | Key::Trace, Value::Name(text)) => {
+            (Key::SourceLine(Spot::Sampled) | Key::SourceFile | Key::Trace, Value::Name(text)) => {
                 format!("{:.width$}", Plain(text))
             }
-            (Key::Cgroup, Value::Name(text)) => format!("{:<width$}", Plain(text)),
+            (Key::Cgroup, Value::Name(text)) => Plain(text).to_string(),
             (_, Value::Name(text) | Value::BranchDso(Reverse(Some(text)))) => filled(text),
             (_, Value::Task { id, name }) => {
                 format!("{id:>7}:{:<1$.1$}", Plain(name), width.saturating_sub(8))
             }
+            (Key::Parallelism, Value::Number(number)) => format!("{number:width$}"),
             (_, Value::Number(number @ 0..)) => format!("{number:0width$}"),
             (_, Value::Number(number)) => format!("-{:0width$}", number.unsigned_abs()),
             (_, Value::Time(time)) => match (time.split(), self.style.nanoseconds) {
@@ -193,7 +217,8 @@ impl Laid<'_> {
                 ((seconds, nanos), false) => format!("{:.width$}", format!("{seconds}.{:06}", nanos / 1000)),
             },
             (_, Value::Cycles(cycles)) if cycles.0 == 0 => filled(b"-"),
-            (_, Value::Cycles(cycles)) => format!("{:<width$}", cycles.0),
+            // perf shows the 16 bits as signed.
+            (_, Value::Cycles(cycles)) => format!("{:<width$}", cycles.0.cast_signed()),
             (_, Value::Flag(flag)) => filled(match (key, flag) {
                 (Key::Mispredicted, true) => b"Y",
                 (Key::Mispredicted, false) => b"N",
@@ -201,21 +226,34 @@ impl Laid<'_> {
                 (_, true) => b"T",
                 (_, false) => b".",
             }),
-            (_, Value::Code { place, level } | Value::BranchEnd { place, level, .. }) => match place {
-                Place::Address(0) => format!("[{level}] {:0ADDRESS_DIGITS$}", 0),
-                Place::Address(address) => format!("[{level}] {address:#018x}"),
-                Place::Function { name, is_inlined, .. } => {
-                    let note = if *is_inlined { " (inlined)" } else { "" };
-                    format!("[{level}] {:.1$}{note}", Plain(name), width.saturating_sub(4))
-                }
-            },
+            (_, Value::Code(place)) => code(place, row.mode, width),
+            (_, Value::BranchEnd { place, mode, .. }) => code(place, *mode, width),
             (_, Value::Field { text, .. }) => format!("{:>width$.width$}", Plain(text)),
             (Key::Dso(_), Value::Unknown) | (_, Value::BranchDso(_)) => filled(b"[unknown]"),
             (Key::Parent, Value::Unknown) => filled(b"[other]"),
+            (Key::Ipc, Value::Unknown) if self.histogram.has_branches => filled(b"-"),
             (Key::Ipc, Value::Unknown) => format!("{:<width$}", "-      -"),
             (Key::Field(_), Value::Unknown) => format!("{:>width$}", ""),
-            (Key::Trace, Value::Unknown) => "N/A".into(),
+            (Key::Trace | Key::Cgroup, Value::Unknown) => "N/A".into(),
             (_, Value::Unknown) => filled(b"N/A"),
+        }
+    }
+}
+
+fn code(place: &Place, mode: CpuMode, width: usize) -> String {
+    let level = match mode {
+        CpuMode::Kernel => 'k',
+        CpuMode::User => '.',
+        CpuMode::GuestKernel => 'g',
+        CpuMode::GuestUser => 'u',
+        CpuMode::Hypervisor | CpuMode::Unknown => 'H',
+    };
+    match place {
+        Place::Address(0) => format!("[{level}] {:0ADDRESS_DIGITS$}", 0),
+        Place::Address(address) => format!("[{level}] {address:#018x}"),
+        Place::Function { name, is_inlined, .. } => {
+            let note = if *is_inlined { " (inlined)" } else { "" };
+            format!("[{level}] {:.1$}{note}", Plain(name), width.saturating_sub(4))
         }
     }
 }

@@ -92,7 +92,7 @@ struct Fork<'a> {
 
 pub(super) fn write(out: &mut Vec<u8>, row: &Row, histogram: &Histogram, graphs: &Graphs, style: &Style) {
     let Some(graph) = style.graph else { return };
-    let total = histogram.events[0].total.period;
+    let total = histogram.events[0].total.own.period;
     let least = (total as f64 * (graph.threshold / 100.0)) as u64;
     let threshold = match graph.shape {
         Shape::Fractal => Threshold::PercentOfSiblings(graph.threshold),

@@ -40,9 +40,10 @@ pub struct Style {
 
 const TIP: &str = "Tip: dwell record --off-cpu also records the time that threads spend waiting";
 
-/// Writes the lines that stand in for columns with one value. They come before the header.
-pub fn write_fixed(out: &mut impl Write, style: &Style) -> io::Result<()> {
-    for (key, value) in style.fixed.iter().filter(|_| !style.quiet) {
+/// Writes the lines that stand in for columns with one value.
+fn write_fixed(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
+    let is_key = |key: &Key| report.histograms.iter().any(|it| it.layout.keys().any(|ours| ours == key));
+    for (key, value) in style.fixed.iter().filter(|(key, _)| is_key(key)) {
         let name = match key {
             Key::Comm => "comm",
             Key::Dso(_) => "dso",
@@ -56,6 +57,7 @@ pub fn write_fixed(out: &mut impl Write, style: &Style) -> io::Result<()> {
 /// Writes all that follows the header. `lost` is the number of samples that the recorder lost.
 pub fn write(out: &mut impl Write, report: &Report, lost: u64, style: &Style) -> io::Result<()> {
     if !style.quiet {
+        write_fixed(out, report, style)?;
         writeln!(out, "#\n# Total Lost Samples: {lost}\n#")?;
     }
     for histogram in &report.histograms {
@@ -72,11 +74,11 @@ pub fn write(out: &mut impl Write, report: &Report, lost: u64, style: &Style) ->
 }
 
 fn write_totals(out: &mut impl Write, histogram: &Histogram, style: &Style) -> io::Result<()> {
-    let totals = || histogram.events.iter().map(|event| event.total);
+    let totals = || histogram.events.iter().map(|event| event.total.own);
     let names = joined(histogram.events.iter().map(|event| Plain(&event.name)), ", ");
     let events = match &histogram.group {
         None => format!("event '{names}'"),
-        Some(Grouping::Forced) => format!("events '{names}'"),
+        Some(Grouping::Forced | Grouping::Split) => format!("events '{names}'"),
         Some(Grouping::Recorded(name)) => {
             format!("events '{} {{ {names} }}'", Plain(name.as_deref().unwrap_or("anon group")))
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use dwell_analysis::histogram::{Column, Graphs, Histogram, Row};
+use dwell_analysis::histogram::{Column, Graphs, Histogram, Measure, Row};
 use rayon::prelude::*;
 
 use super::columns::{Laid, lay_out};
@@ -84,13 +84,14 @@ impl Table<'_> {
         let measure_dots = ".".repeat(self.measures().map(Laid::width).sum::<usize>() + self.full_indent());
         let gaps =
             self.style.separator.as_deref().unwrap_or("..").repeat(self.measures().count().saturating_sub(1));
-        let key_dots = ".".repeat(levels.map(level_width).max().unwrap_or(0).saturating_sub(1));
+        let key_dots =
+            ".".repeat(levels.map(level_width).max().unwrap_or(0).saturating_sub(1).max(keys.len()));
         let indent = " ".repeat(self.full_indent());
         format!("# {indent}{measures}{separator}{keys}\n# {measure_dots}{gaps}{separator}{key_dots}\n#\n")
     }
 
     fn is_shown(&self, row: &Row) -> bool {
-        self.histogram.percent(0, row.sums[0].children) >= self.style.percent_limit
+        self.histogram.percent(row, 0, Measure::Children) >= self.style.percent_limit
     }
 
     fn row(&self, out: &mut Vec<u8>, row: &Row, level: usize) {
@@ -101,8 +102,10 @@ impl Table<'_> {
         }
         let mut shown = row.rows.iter().filter(|row| self.is_shown(row)).peekable();
         if shown.peek().is_none() {
-            let indent = if self.style.separator.is_some() { 0 } else { (level + 1) * INDENT };
-            put!(out, "{:indent$}  no entry >= {:.2}%\n", "", self.style.percent_limit);
+            let nesting = (self.histogram.layout.levels.len() + level) * INDENT;
+            let measures = self.measures().map(|measure| measure.width() + 2).sum::<usize>() + 2;
+            let indent = measures + if self.style.separator.is_some() { 0 } else { nesting };
+            put!(out, "{:indent$}no entry >= {:.2}%\n", "", self.style.percent_limit);
         }
         shown.for_each(|row| self.row(out, row, level + 1));
     }

@@ -41,7 +41,6 @@ fn profile(options: Options, reader: Reader) -> Result<()> {
     let summed = collector.finish(&session.replay);
 
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    report::write_fixed(&mut out, &style)?;
     if !style.quiet && !options.header.is_shown() {
         out.write_all(header::HINT.as_bytes())?;
     }

@@ -53,8 +53,10 @@ impl Options {
             wishes.fields.is_none() && wishes.sort.as_ref().is_some_and(|sort| sort.starts_with("sym"));
         style.graph = call_graph.is_on.then_some(call_graph.style);
         settings.graphs = call_graph.is_on.then_some(call_graph.grain);
+        settings.demands_graphs = call_graph.is_demanded;
         let natural = if settings.children { Direction::FromCaller } else { Direction::FromCallee };
         settings.direction = call_graph.direction.unwrap_or(natural);
+        input.replay.keeps_outermost = settings.direction == Direction::FromCaller;
         // A thread still runs for a moment after its exit is recorded.
         input.replay.keep_exited = true;
         settings.inline = input.inline.unwrap_or(true);
@@ -96,7 +98,7 @@ fn table() -> Table<Options> {
         })
         .lacking(
             "-v --verbose, -T --threads, -m --modules, -M --disassembler-style, --addr2line, --addr2line-style, \
-             --asm-raw, --branch-history, --disable-order, --latency, --mem-mode, --objdump, --parallelism, \
+             --asm-raw, --branch-history, --disable-order, --mem-mode, --objdump, --parallelism, \
              --percent-type, --prefix, --prefix-strip, --pretty, --samples, --show-on-off-events, \
              --show-ref-call-graph, --socket-filter, --source, --stdio-color, --stitch-lbr, --switch-off, \
              --switch-on, --total-cycles, --tui, --gtk, --ignore-vmlinux",
@@ -118,6 +120,9 @@ fn summing_flags() -> Table<Settings> {
         .switch("--show-total-period", "Add the sum of periods", |it, on| it.wishes.period = on)
         .switch("--show-cpu-utilization", "Add kernel and user shares", |it, on| it.wishes.cpu_modes = on)
         .switch("--showcpuutilization", "The same", |it, on| it.wishes.cpu_modes = on)
+        .switch("--latency", "Order rows by their share of wall-clock time", |it, on| {
+            it.wishes.latency_first = on
+        })
         .switch("--raw-trace", "Show tracepoint fields as they are stored", |it, on| it.wishes.raw_trace = on)
         .switch("--full-source-path", "Show source files with their directories", |it, on| it.full_paths = on)
         .switch("-b --branch-stack", "Count taken branches [on if recorded]", |it, on| it.branches = Some(on))
