@@ -66,9 +66,22 @@ impl FromStr for TimeRanges {
                 .collect::<Result<_, _>>()
                 .map(Self::Shares);
         }
-        let ranges: Vec<_> = text.split_whitespace().map(seconds_range).collect::<Result<_, _>>()?;
+        let ranges: Vec<_> =
+            split_ranges(text).iter().map(|it| seconds_range(it)).collect::<Result<_, _>>()?;
         if ranges.is_empty() { Err(TimeError::Syntax) } else { Ok(Self::Absolute(ranges)) }
     }
+}
+
+/// Spaces part ranges, but may also stand between a comma and the stop that follows it.
+fn split_ranges(text: &str) -> Vec<String> {
+    let mut ranges: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match ranges.last_mut() {
+            Some(range) if range.ends_with(',') && !word.contains(',') => range.push_str(word),
+            _ => ranges.push(word.into()),
+        }
+    }
+    ranges
 }
 
 fn seconds_range(text: &str) -> Result<RangeInclusive<Nanos>, TimeError> {
@@ -82,7 +95,9 @@ fn seconds(text: &str) -> Result<Nanos, TimeError> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let is_decimal =
         fraction.len() <= 9 && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-    format!("{whole}{fraction:0<9}").parse().ok().filter(|_| is_decimal).map(Nanos).ok_or(TimeError::Syntax)
+    // A time too late for 64 bits is after every moment of a recording. Summed waits, which have none, follow it.
+    let nanos = format!("{whole}{fraction:0<9}").parse().unwrap_or(Nanos::SUMMED.0 - 1);
+    if is_decimal { Ok(Nanos(nanos)) } else { Err(TimeError::Syntax) }
 }
 
 fn shares(text: &str) -> Result<(f64, f64), TimeError> {
@@ -119,5 +134,17 @@ mod tests {
         assert_eq!(windows("2,1"), Err(TimeError::Range));
         assert_eq!(windows("10%/11"), Err(TimeError::Range));
         assert_eq!(windows("1e3,"), Err(TimeError::Syntax));
+    }
+
+    #[test]
+    fn a_space_may_follow_the_comma() {
+        assert_eq!(windows("1, 2 3, 4"), windows("1,2 3,4"));
+    }
+
+    #[test]
+    fn a_time_past_the_clock_parts_timed_waits_from_summed_ones() {
+        let last = Nanos::SUMMED.0 - 1;
+        assert_eq!(windows("0,99999999999"), Ok(vec![(0, last)]));
+        assert_eq!(windows("99999999999,"), Ok(vec![(last, u64::MAX)]));
     }
 }
