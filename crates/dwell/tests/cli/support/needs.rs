@@ -18,7 +18,7 @@ pub fn skip(lack: &str) {
     assert!(std::env::var_os("CI").is_none(), "CI lacks {lack}");
     // Written past the harness, which hides what passing tests print.
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "skipped {}: it needs {lack}", test.name().unwrap_or("a test")).unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped {}: it needs {lack}", test.name().unwrap_or("a test"));
 }
 
 pub fn root() -> Result<(), &'static str> {
