@@ -9,8 +9,8 @@ use crate::record_text::permissions;
 /// Threads deeper than this are indented no further.
 const MAX_INDENT: usize = 256;
 
-/// Appends the counts of records, and then of each event's samples. Only with `show_empty` are
-/// counts of zero shown.
+/// Appends the counts of records, and then of each event's samples. `show_empty` adds the types
+/// and the events that have none.
 pub fn write_counts(out: &mut Vec<u8>, census: &Census, header: &Header, show_empty: bool) {
     let count_line = |out: &mut Vec<u8>, label: &str, count: u64| put!(out, "{label:>20} events: {count:10}");
     let caveat = " (excludes AUX area (e.g. instruction trace) decoded / synthesized events)";
@@ -36,7 +36,7 @@ pub fn write_counts(out: &mut Vec<u8>, census: &Census, header: &Header, show_em
         if show_empty || rows.iter().any(|row| row.1 > 0) {
             put!(out, "{} stats:\n", Plain(&event.name));
         }
-        for (label, count) in rows.into_iter().filter(|row| row.1 > 0 || show_empty && row.0 == "SAMPLE") {
+        for (label, count) in rows.into_iter().filter(|row| row.1 > 0) {
             count_line(out, label, count);
             out.push(b'\n');
         }

@@ -64,6 +64,13 @@ impl Input {
             .negated(|_| ())
     }
 
+    /// Whether any flag chooses among the samples.
+    pub fn has_filters(&self) -> bool {
+        let Filter { cpus, comms, pids, tids, dsos, symbols, .. } = &self.filter;
+        self.times.is_some()
+            || [cpus.len(), comms.len(), pids.len(), tids.len(), dsos.len(), symbols.len()] != [0; 6]
+    }
+
     /// The flags that choose samples. `dsos` spells the one whose letter differs among commands.
     pub fn filter_flags(dsos: &'static str) -> Table<Self> {
         Table::<Self>::shared()

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod inspect;
 mod lifecycle;
 mod record;
 mod symbols;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use dwell_format::Reader;
 use dwell_replay::Census;
 use dwell_views::census;
@@ -11,7 +11,7 @@ use dwell_views::header::HINT;
 
 use super::options::Options;
 use crate::input::Session;
-use crate::options::Table;
+use crate::options::{Stop, Table};
 
 /// Which of them were asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,8 +39,13 @@ impl Structure {
 pub fn run(options: Options, reader: Reader) -> Result<()> {
     let Structure { dump, stats, tasks, mappings } = options.structure;
     let mut input = options.input;
+    if input.has_filters() {
+        bail!(Stop::Mistake(
+            "-D, --stats, --tasks and --mmaps show the whole recording, and take no filters".into()
+        ));
+    }
     (input.replay.max_stack, input.replay.merge_deferred) = (0, false);
-    (input.replay.sideband, input.replay.keep_exited) = (dump, tasks || mappings);
+    (input.replay.sideband, input.replay.keep_exited) = (dump, true);
     let mut session = Session::new(&input, reader)?.streaming();
     let mut dump = dump.then(|| Dump::new(Command::Report, input.source.path(), &session.replay));
     if dump.is_some() && !options.header.is_shown() && !options.style.quiet {
