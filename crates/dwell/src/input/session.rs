@@ -29,11 +29,6 @@ pub struct Session {
 }
 
 impl Session {
-    /// Opens the recording.
-    pub fn open(input: &Input) -> Result<Self> {
-        Self::new(input, input.source.open()?)
-    }
-
     /// Replays a recording that is already open.
     pub fn new(input: &Input, reader: Reader) -> Result<Self> {
         let (name, size) = (input.source.name(), reader.size().filter(|_| io::stderr().is_terminal()));

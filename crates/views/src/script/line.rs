@@ -236,10 +236,10 @@ impl Printer<'_> {
             out.address(sample.physical_addr);
         }
         if fields.contains(Fields::DATA_PAGE_SIZE) {
-            out.text(" ").text(&page_size(sample.data_page_size));
+            out.text(" ").text(page_size(sample.data_page_size));
         }
         if fields.contains(Fields::CODE_PAGE_SIZE) {
-            out.text(" ").text(&page_size(sample.code_page_size));
+            out.text(" ").text(page_size(sample.code_page_size));
         }
     }
 }
