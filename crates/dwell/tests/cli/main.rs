@@ -5,6 +5,7 @@ mod support;
 
 mod inspect;
 mod lifecycle;
+mod off_cpu;
 mod record;
 mod symbols;
 mod usage;
