@@ -45,7 +45,8 @@ impl Chains {
         // A stack that a thread took of itself starts with the frames of the tracing.
         let frames = &message.kernel_frames;
         let start = frames.iter().position(|frame| self.scheduler.contains(frame)).unwrap_or(0);
-        if !frames.is_empty() {
+        // Where the kernel hides its addresses, its frames could be neither trimmed nor ever named.
+        if !frames.is_empty() && !self.scheduler.is_empty() {
             self.chain.push(context::KERNEL);
             self.chain.extend(&frames[start..]);
         }

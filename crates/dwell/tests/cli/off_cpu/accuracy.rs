@@ -94,6 +94,20 @@ fn kernel_stacks_hold_the_wait_and_none_of_the_tracing() {
 }
 
 #[test]
+fn two_capabilities_are_enough_and_give_no_nameless_kernel_frames() {
+    need!(root);
+    let sandbox = sandbox_with("hard_cases");
+    let capable = format!("{} --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon", sandbox.as_nobody());
+    on_both_paths(&sandbox, |recorder| {
+        sandbox.run(&format!("{capable} {recorder} -e dummy -- ./hard_cases hole"));
+        let profile = Profile::read_with(&sandbox, "dwell script -f");
+        let mut sleeps = profile.0.iter().filter(|wait| wait.is_under("nap"));
+        ensure(sleeps.all(|wait| !wait.kernel.contains(&"[unknown]".into())), || format!("{profile:?}"))?;
+        Truth::read(&sandbox, 2).matches(&profile)
+    });
+}
+
+#[test]
 fn each_program_of_a_process_id_is_named_from_its_own_mappings() {
     need!(root);
     let sandbox = Sandbox::alone();
