@@ -133,6 +133,20 @@ fn a_command_counts_from_its_exec_and_brings_no_stranger() {
 }
 
 #[test]
+fn an_initial_delay_is_left_out_of_a_wait() {
+    need!(root);
+    let sandbox = Sandbox::new();
+    for recorder in RECORDERS {
+        let start = Instant::now();
+        sandbox.run(&format!("{recorder} -e dummy -D 500 -- sleep 1.5"));
+        let most = (start.elapsed() - Duration::from_millis(500)).as_nanos() as u64;
+        let profile = Profile::read(&sandbox);
+        let total: u64 = profile.0.iter().map(|wait| wait.nanoseconds).sum();
+        assert!((1..=most).contains(&total), "{most}: {profile:?}");
+    }
+}
+
+#[test]
 fn the_whole_system_is_traced_without_idle_kernel_or_recorder_threads() {
     need!(root);
     let sandbox = sandbox_with("sites");
