@@ -136,14 +136,14 @@ fn a_command_counts_from_its_exec_and_brings_no_stranger() {
 fn an_initial_delay_is_left_out_of_a_wait() {
     need!(root);
     let sandbox = Sandbox::new();
-    for recorder in RECORDERS {
+    on_both_paths(&sandbox, |recorder| {
         let start = Instant::now();
         sandbox.run(&format!("{recorder} -e dummy -D 500 -- sleep 1.5"));
         let most = (start.elapsed() - Duration::from_millis(500)).as_nanos() as u64;
         let profile = Profile::read(&sandbox);
         let total: u64 = profile.0.iter().map(|wait| wait.nanoseconds).sum();
-        assert!((1..=most).contains(&total), "{most}: {profile:?}");
-    }
+        ensure((1..=most).contains(&total), || format!("{most}: {profile:?}"))
+    });
 }
 
 #[test]
