@@ -9,3 +9,4 @@ mod off_cpu;
 mod record;
 mod symbols;
 mod usage;
+mod warnings;
