@@ -7,6 +7,7 @@ mod inspect;
 mod lifecycle;
 mod off_cpu;
 mod record;
+mod script;
 mod symbols;
 mod usage;
 mod warnings;

@@ -9,7 +9,7 @@ use dwell_format::{
     Writer,
 };
 
-/// A recording of one event, `cpu-clock`. Each record is a microsecond later than the last.
+/// A recording of one event, by default `cpu-clock`. Each record is a microsecond later than the last.
 pub struct MadeUp {
     event: Event,
     records: Vec<u8>,
@@ -23,8 +23,12 @@ impl MadeUp {
 
     pub fn with_fields(sample_type: SampleType) -> Self {
         let plain = Attr::new(kind::SOFTWARE, software::CPU_CLOCK);
-        let attr = Attr { sample_type, sample_period: 1000, flags: AttrFlags::SAMPLE_ID_ALL, ..plain };
-        Self { event: Event::new("cpu-clock", attr, vec![1]), records: Vec::new(), now: Nanos(0) }
+        Self::of_event("cpu-clock", Attr { sample_type, ..plain })
+    }
+
+    pub fn of_event(name: &str, attr: Attr) -> Self {
+        let attr = Attr { sample_period: 1000, flags: AttrFlags::SAMPLE_ID_ALL, ..attr };
+        Self { event: Event::new(name, attr, vec![1]), records: Vec::new(), now: Nanos(0) }
     }
 
     pub fn record(&mut self, task: Task, misc: Misc, body: Body) -> &mut Self {
@@ -35,8 +39,12 @@ impl MadeUp {
 
     /// A sample in user space.
     pub fn sample(&mut self, task: Task, ip: u64) -> &mut Self {
-        let time = self.tick();
-        let sample = Sample { misc: Misc::USER, id: 1, ip, task, time, period: 1000, ..Sample::default() };
+        self.add(Sample { ip, task, ..Sample::default() })
+    }
+
+    /// A sample in user space that has more than an address.
+    pub fn add(&mut self, sample: Sample) -> &mut Self {
+        let sample = Sample { misc: Misc::USER, id: 1, time: self.tick(), period: 1000, ..sample };
         self.event.write_sample(&sample, &mut self.records);
         self
     }
