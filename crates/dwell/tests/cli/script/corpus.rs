@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use super::{RECORDS, assert_same};
+use super::{RECORDS, assert_same_as};
 use crate::support::Sandbox;
 
 /// perf would name another machine's addresses from this one's kernel and files.
-const NO_NAMES: &str = "--no-itrace --kallsyms empty/kallsyms --symfs empty";
+const NO_NAMES: &str = "--kallsyms empty/kallsyms --symfs empty";
 
 struct Entry {
     /// The flags that read it.
@@ -20,7 +20,7 @@ struct Entry {
 fn manifest(corpus: &Path) -> Vec<Entry> {
     let entry = |row: &str| {
         let cells: Vec<_> = row.split('\t').collect();
-        let input = format!("-f -i '{}' {NO_NAMES}", corpus.join(cells[0]).display());
+        let input = format!("-f -i '{}' --no-itrace", corpus.join(cells[0]).display());
         Entry { input, samples: cells[1].parse().unwrap(), needs_old_perf: cells[2] == "6.1" }
     };
     let entries: Vec<_> =
@@ -38,7 +38,7 @@ fn sandbox() -> Sandbox {
 fn compare_all(corpus: &Path, flags: &str) {
     let sandbox = sandbox();
     for entry in manifest(corpus).iter().filter(|entry| !entry.needs_old_perf) {
-        assert_same(&sandbox, &format!("{} {flags}", entry.input));
+        assert_same_as(&sandbox, &format!("perf script {NO_NAMES}"), &format!("{} {flags}", entry.input));
     }
 }
 
@@ -74,7 +74,11 @@ fn branch_stacks_are_shown_as_perf_shows_them() {
     for entry in entries.iter().filter(|entry| entry.input.contains("branch") && !entry.input.contains("3.4"))
     {
         for fields in ["brstack", "brstack,dso", "brstacksym,dso", "brstackoff,dsoff"] {
-            assert_same(&sandbox, &format!("{} -F {fields}", entry.input));
+            assert_same_as(
+                &sandbox,
+                &format!("perf script {NO_NAMES}"),
+                &format!("{} -F {fields}", entry.input),
+            );
         }
     }
 }
@@ -87,7 +91,7 @@ fn files_that_only_an_old_perf_reads_have_its_lines() {
     assert!(!old.is_empty());
     for Entry { input, .. } in old {
         // The column of thread ids has since grown wider.
-        let lines = |tool| sandbox.run(&format!("{tool} script {input} | tr -s ' '")).out;
-        assert_eq!(lines("dwell"), lines("old-perf"), "{input}");
+        let lines = |tool, flags| sandbox.run(&format!("{tool} script {input} {flags} | tr -s ' '")).out;
+        assert_eq!(lines("dwell", ""), lines("old-perf", NO_NAMES), "{input}");
     }
 }

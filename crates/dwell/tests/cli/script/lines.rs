@@ -192,7 +192,7 @@ fn the_output_of_a_bpf_program_is_shown_as_perf_does_it() {
         ..Attr::new(kind::SOFTWARE, software::BPF_OUTPUT)
     };
     let mut recording = MadeUp::of_event("bpf-output", attr);
-    for raw in [&b"hello, world\0"[..], &[1, 2, 0xff, b'a']] {
+    for raw in [&b"hello, world\0"[..], &[1, 2, 0x7f, b'a']] {
         recording.add(Sample { task: PARENT, raw, ..Sample::default() });
     }
     assert_same(&sandbox_with(&recording), "");

@@ -16,7 +16,12 @@ const RECORDS: &str = "--show-task-events --show-mmap-events --show-switch-event
 /// Asserts that perf and dwell print the same, and that it is something.
 #[track_caller]
 fn assert_same(sandbox: &Sandbox, arguments: &str) {
-    let [theirs, ours] = ["perf", "dwell"].map(|tool| sandbox.run(&format!("{tool} script {arguments}")).out);
+    assert_same_as(sandbox, "perf script", arguments);
+}
+
+#[track_caller]
+fn assert_same_as(sandbox: &Sandbox, peer: &str, arguments: &str) {
+    let [theirs, ours] = [peer, "dwell script"].map(|tool| sandbox.run(&format!("{tool} {arguments}")).out);
     assert!(!theirs.is_empty(), "perf printed nothing for {arguments}");
     let difference = theirs.lines().zip(ours.lines()).find(|(theirs, ours)| theirs != ours);
     assert_eq!(difference, None, "perf's line and dwell's, for {arguments}");
