@@ -47,6 +47,8 @@ pub struct Hit {
     pub(crate) view: u32,
     /// Its range of the batch's addresses, which is empty if its record has them.
     pub(crate) addresses: (u32, u32),
+    /// Its range of the batch's frames.
+    pub(crate) frames: (u32, u32),
 }
 
 /// A record that is not a sample.
@@ -83,6 +85,7 @@ pub struct Batch {
     pub(crate) views: Vec<View>,
     /// The addresses of the stacks that are more than their records' call chains.
     pub(crate) addresses: Vec<u64>,
+    pub(crate) frames: Vec<FrameId>,
     pub(crate) items: Vec<Item>,
 }
 
@@ -116,8 +119,13 @@ impl Batch {
         Sample { task: hit.task, period: hit.period, ..sample }
     }
 
-    /// The address that each frame of a sample's stack had in its process, leaf first. Any past the
-    /// end of the stack mean nothing.
+    /// A sample's frames, leaf first, in a replay without [`crate::Options::intern_stacks`].
+    #[inline]
+    pub fn frames(&self, hit: &Hit) -> &[FrameId] {
+        &self.frames[hit.frames.0 as usize..hit.frames.1 as usize]
+    }
+
+    /// The address that each of [`Self::frames`] had in its process. Any further ones mean nothing.
     pub fn addresses<'a>(&'a self, hit: &Hit, sample: &Sample<'a>) -> impl Iterator<Item = u64> + use<'a> {
         let kept = &self.addresses[hit.addresses.0 as usize..hit.addresses.1 as usize];
         let chain = if kept.is_empty() { sample.callchain } else { Words::default() };

@@ -160,7 +160,7 @@ impl Dsos {
     pub fn binary(&self, id: DsoId) -> Option<&Binary> {
         let dso = Some(&self[id]).filter(|dso| dso.kind == DsoKind::File)?;
         let find = || {
-            if dso.is_narrow && self.build_id(id).is_none() && self.is_of_another_release() {
+            if dso.path == b"[vdso]" && self.build_id(id).is_none() && self.is_of_another_kernel() {
                 return Err(Missing::NotFound);
             }
             self.finder.binary(&Wanted {
@@ -268,6 +268,12 @@ impl Dsos {
 
     fn kernel(&self) -> Option<&Kernel> {
         self.kernel.get_or_init(|| self.load_kernel()).as_ref().ok()
+    }
+
+    /// Whether the running kernel's vDSO can't stand for the recorded one's.
+    fn is_of_another_kernel(&self) -> bool {
+        let only_anchor_tells = self.release.is_none() && self.kernel_anchor.is_some();
+        self.is_of_another_release() || only_anchor_tells && self.kernel().is_none()
     }
 
     fn is_of_another_release(&self) -> bool {

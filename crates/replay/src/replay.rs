@@ -48,6 +48,9 @@ pub struct Options {
     pub max_stack: usize,
     /// Whether a call chain that is too long loses its innermost frames, and not its outermost.
     pub keeps_outermost: bool,
+    /// Whether samples have stacks. If not they have [`Batch::frames`], which cost less to one who
+    /// looks at each sample once, and are gone with their batch.
+    pub intern_stacks: bool,
     /// Whether batches hold the records that are not samples.
     pub sideband: bool,
     /// Whether threads stay known after they exit.
@@ -66,6 +69,7 @@ impl Default for Options {
             search: Search::from_env(),
             max_stack: 127,
             keeps_outermost: false,
+            intern_stacks: true,
             sideband: false,
             keep_exited: false,
             merge_deferred: true,
@@ -190,6 +194,7 @@ impl Replay {
             made: Vec::new(),
             views: Vec::new(),
             addresses: Vec::new(),
+            frames: Vec::new(),
             items,
         };
         for (index, record) in round.records().enumerate() {
@@ -348,6 +353,7 @@ impl Replay {
             source,
             view: view as u32,
             addresses: (0, 0),
+            frames: (0, 0),
         };
         if sample.reading.words.is_empty() {
             return batch.items.push(Item::Sample(hit));
@@ -368,7 +374,8 @@ impl Replay {
 
     fn resolve(&mut self, batch: &mut Batch) {
         let unwound = self.unwind(batch);
-        let (mut items, mut addresses) = (std::mem::take(&mut batch.items), Vec::new());
+        let (mut items, mut addresses, mut frames) =
+            (std::mem::take(&mut batch.items), Vec::new(), Vec::new());
         for (index, item) in items.iter_mut().enumerate() {
             let Item::Sample(hit) = item else { continue };
             let (record, at) = (batch.record(hit), batch.moment(hit));
@@ -387,15 +394,21 @@ impl Replay {
             (user, hit.is_cut) =
                 unwound.get(index / UNWIND_PIECE).map_or((&[][..], false), |it| it.get(index % UNWIND_PIECE));
             self.quality.cut += u64::from(hit.is_cut);
-            hit.stack = self.resolver.stack(&mut self.tables, at, chain, user);
+            if self.options.intern_stacks {
+                hit.stack = self.resolver.stack(&mut self.tables, at, chain, user);
+                continue;
+            }
+            let first = frames.len();
+            self.resolver.append_frames(&mut self.tables, at, chain, user, &mut frames);
+            hit.frames = (first as u32, frames.len() as u32);
             if !user.is_empty() || from_branches.is_some() {
-                let (start, depth) = (addresses.len() as u32, self.tables.stack(hit.stack).len());
+                let (start, depth) = (addresses.len() as u32, frames.len() - first);
                 let recorded = chain.iter().filter(|&address| address < context::LOWEST);
                 addresses.extend(recorded.take(depth - user.len()).chain(user.iter().copied()));
                 hit.addresses = (start, addresses.len() as u32);
             }
         }
-        (batch.items, batch.addresses) = (items, addresses);
+        (batch.items, batch.addresses, batch.frames) = (items, addresses, frames);
     }
 
     fn unwind(&mut self, batch: &Batch) -> Vec<Unwound> {

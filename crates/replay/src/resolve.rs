@@ -3,12 +3,13 @@
 use std::hash::BuildHasher;
 
 use dwell_format::{CpuMode, Nanos, Words, context};
-use hashbrown::DefaultHashBuilder;
+use hashbrown::{DefaultHashBuilder, HashMap};
 
 use crate::{DsoKind, Frame, FrameId, Machine, Mapping, Space, StackId, Tables};
 
-/// The sizes of the two caches. Each entry has one place, so a miss costs no search.
-const ADDRESS_SLOTS: usize = 1 << 16;
+/// How many addresses are remembered before all are forgotten, those of dead processes among them.
+const MAX_ADDRESSES: usize = 200_000;
+/// Each remembered chain has one place, so a miss costs no search.
 const CHAIN_SLOTS: usize = 1 << 13;
 
 /// The address spaces that a sample was taken in.
@@ -61,11 +62,13 @@ impl View {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// Packed, so that an entry takes 16 bytes and the addresses in use stay in the processor's cache.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(4))]
 struct AddressKey {
     address: u64,
+    /// No two address spaces share a version, but for empty ones.
     version: u32,
-    mode: CpuMode,
 }
 
 #[derive(Clone, Default)]
@@ -86,10 +89,10 @@ pub(crate) struct Moment<'a> {
 pub(crate) struct Resolver {
     max_stack: usize,
     keeps_outermost: bool,
-    addresses: Vec<Option<(AddressKey, FrameId)>>,
+    addresses: HashMap<AddressKey, FrameId>,
     chains: Vec<ChainSlot>,
     /// The first time at which each generated function was met, which stands for all of them.
-    generated: hashbrown::HashMap<crate::FunctionId, Option<u64>>,
+    generated: HashMap<crate::FunctionId, Option<u64>>,
     hasher: DefaultHashBuilder,
     frames: Vec<FrameId>,
 }
@@ -99,9 +102,9 @@ impl Resolver {
         Self {
             max_stack,
             keeps_outermost,
-            addresses: vec![None; ADDRESS_SLOTS],
+            addresses: HashMap::new(),
             chains: vec![ChainSlot::default(); CHAIN_SLOTS],
-            generated: hashbrown::HashMap::new(),
+            generated: HashMap::new(),
             hasher: DefaultHashBuilder::default(),
             frames: Vec::new(),
         }
@@ -109,25 +112,27 @@ impl Resolver {
 
     #[inline]
     pub(crate) fn frame(&mut self, tables: &mut Tables, at: Moment, mode: CpuMode, address: u64) -> FrameId {
-        let version = if mode == CpuMode::Kernel { at.view.kernel.version() } else { at.view.user.version() };
-        let key = AddressKey { address, version, mode };
-        let mixed = (address ^ u64::from(version) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let slot = (mixed >> (u64::BITS - ADDRESS_SLOTS.ilog2())) as usize;
-        match self.addresses[slot] {
-            Some((known, frame)) if known == key => frame,
-            _ => self.new_frame(tables, at, key, slot),
-        }
+        let version = match mode {
+            CpuMode::Kernel => at.view.kernel.version(),
+            CpuMode::User => at.view.user.version(),
+            _ => 0,
+        };
+        let key = AddressKey { address, version };
+        self.addresses.get(&key).copied().unwrap_or_else(|| self.new_frame(tables, at, mode, key))
     }
 
     #[inline(never)]
-    fn new_frame(&mut self, tables: &mut Tables, at: Moment, key: AddressKey, slot: usize) -> FrameId {
-        let mut frame = at.view.locate(&tables.machine, key.mode, key.address, at.time);
+    fn new_frame(&mut self, tables: &mut Tables, at: Moment, mode: CpuMode, key: AddressKey) -> FrameId {
+        let mut frame = at.view.locate(&tables.machine, mode, key.address, at.time);
         if let Some(function) = frame.time.and_then(|_| tables.function_at(frame)) {
             frame.time = *self.generated.entry(function.id).or_insert(frame.time);
         }
         let id = tables.intern_frame(frame);
-        if !(at.view.depends_on_time() && frame.offset == key.address) {
-            self.addresses[slot] = Some((key, id));
+        if key.version != 0 && !(at.view.depends_on_time() && frame.offset == key.address) {
+            if self.addresses.len() == MAX_ADDRESSES {
+                self.addresses.clear();
+            }
+            self.addresses.insert(key, id);
         }
         id
     }
@@ -163,10 +168,25 @@ impl Resolver {
     fn new_stack(&mut self, tables: &mut Tables, at: Moment, chain: Words, unwound: &[u64]) -> StackId {
         let mut frames = std::mem::take(&mut self.frames);
         frames.clear();
-        let mut mode = CpuMode::User;
+        self.append_frames(tables, at, chain, unwound, &mut frames);
+        let stack = tables.intern_stack(&frames);
+        self.frames = frames;
+        stack
+    }
+
+    /// Appends the frames that [`Self::stack`] would intern.
+    pub(crate) fn append_frames(
+        &mut self,
+        tables: &mut Tables,
+        at: Moment,
+        chain: Words,
+        unwound: &[u64],
+        frames: &mut Vec<FrameId>,
+    ) {
+        let (start, mut mode) = (frames.len(), CpuMode::User);
         for address in chain.iter() {
             match address {
-                _ if frames.len() == self.max_stack && !self.keeps_outermost => break,
+                _ if frames.len() - start == self.max_stack && !self.keeps_outermost => break,
                 ..context::LOWEST => frames.push(self.frame(tables, at, mode, address)),
                 context::USER if !unwound.is_empty() => break,
                 context::USER | context::USER_DEFERRED => mode = CpuMode::User,
@@ -176,15 +196,12 @@ impl Resolver {
                 context::GUEST_KERNEL => mode = CpuMode::GuestKernel,
                 // No kernel writes such a marker, so none of the chain can be trusted.
                 _ => {
-                    frames.clear();
+                    frames.truncate(start);
                     break;
                 }
             }
         }
-        frames.drain(..frames.len().saturating_sub(self.max_stack));
+        frames.drain(start..start.max(frames.len().saturating_sub(self.max_stack)));
         frames.extend(unwound.iter().map(|&address| self.frame(tables, at, CpuMode::User, address)));
-        let stack = tables.intern_stack(&frames);
-        self.frames = frames;
-        stack
     }
 }

@@ -4,8 +4,8 @@ use dwell_format::{Branch, Branches, CpuMode};
 use dwell_replay::{Batch, Hit, Tables};
 
 use super::fields::Fields;
-use super::places::Spot;
 use super::put::Put;
+use super::spot::Spot;
 use crate::hardware::{branch_kind, speculation};
 
 /// Appends a sample's branches in the first of the three forms that `fields` has.

@@ -4,7 +4,6 @@ use std::io::Write;
 
 use dwell_replay::{Batch, Replay};
 
-use super::line::Printer;
 use super::{Error, Script};
 use crate::dump::Dump;
 
@@ -17,12 +16,10 @@ impl Script {
         dump: &mut Dump,
         out: impl Write,
     ) -> Result<(), Error> {
-        self.follow(replay)?;
-        let (options, plan, tables) = (&self.options, &self.plan, replay.tables());
-        let lines = self.sieve.lines_of(batch, plan, tables, options);
-        let printer = Printer { options, plan, places: &self.places, tables, batch };
+        let lines = self.lines_of(batch, replay)?;
+        let printer = self.printer(batch, replay);
         let mut lines = lines.iter().peekable();
-        let written = dump.write(batch, tables, out, |item, text| {
+        let written = dump.write(batch, replay.tables(), out, |item, text| {
             if let Some(line) = lines.next_if(|line| std::ptr::eq(line.item, item)) {
                 printer.write(line, text);
             }

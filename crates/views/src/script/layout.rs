@@ -6,9 +6,9 @@ use dwell_replay::{Replay, is_off_cpu};
 
 use super::fields::{EventType, Fields};
 use super::payload::Trace;
-use super::places::Style;
 use super::put::Put;
 use super::registers::RegisterNames;
+use super::spot::Style;
 use super::wall_clock::WallClock;
 use super::{Error, Options};
 

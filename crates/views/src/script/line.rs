@@ -1,14 +1,15 @@
 //! The text of one item.
 
 use dwell_format::{Body, CpuMode, Kind, Misc, Nanos, Sample, Task, context};
-use dwell_replay::{Batch, CommId, FrameId, Hit, Item, Sideband, Tables};
+use dwell_replay::{Batch, CommId, Hit, Item, Sideband, Tables};
 
 use super::fields::Fields;
 use super::layout::{Layout, Plan};
 use super::path::Path;
-use super::places::{Places, Spot};
+use super::places::Places;
 use super::put::Put;
 use super::sieve::Line;
+use super::spot::Spot;
 use super::{Options, branches, memory, payload};
 use crate::hardware::page_size;
 use crate::record_text;
@@ -56,7 +57,11 @@ impl Printer<'_> {
                 out.text("DEFERRED CALLCHAIN [cookie: ").hex(cookie).text("]");
                 if layout.shows_chain {
                     let addresses = chain.iter().filter(|&address| address < context::LOWEST);
-                    self.write_chain(self.tables.stack(other.stack), addresses, layout, out);
+                    self.places.in_style(layout.style).write_chain(
+                        self.tables.stack(other.stack),
+                        addresses,
+                        out,
+                    );
                 }
                 out.text("\n");
                 return;
@@ -171,41 +176,19 @@ impl Printer<'_> {
     }
 
     fn write_location(&self, hit: &Hit, sample: &Sample, layout: &Layout, out: &mut Vec<u8>) {
+        let texts = self.places.in_style(layout.style);
         if !layout.shows_chain {
-            let place_of = self.places.in_style(layout.style, self.tables, self.options);
-            out.text(" ").address(hit.ip).text(&place_of(hit.frame).text);
-            return;
+            return texts.write(hit.frame, hit.ip, out.text(" "));
         }
-        let (stack, addresses) = (self.tables.stack(hit.stack), self.batch.addresses(hit, sample));
+        let (stack, addresses) = (self.batch.frames(hit), self.batch.addresses(hit, sample));
         let cookie = sample
             .deferred_cookie()
             .filter(|&cookie| stack.last().is_some_and(|&last| self.tables.frame(last).offset == cookie));
-        self.write_chain(&stack[..stack.len() - usize::from(cookie.is_some())], addresses, layout, out);
+        texts.write_chain(&stack[..stack.len() - usize::from(cookie.is_some())], addresses, out);
         if let Some(cookie) = cookie {
             let word = |field, text| if layout.fields.contains(field) { text } else { "" };
             out.text("\t").address(cookie).text(word(Fields::SYM, " (cookie)"));
             out.text(word(Fields::DSO, " ([unknown])")).text("\n");
-        }
-    }
-
-    fn write_chain(
-        &self,
-        frames: &[FrameId],
-        addresses: impl Iterator<Item = u64>,
-        layout: &Layout,
-        out: &mut Vec<u8>,
-    ) {
-        let place_of = self.places.in_style(layout.style, self.tables, self.options);
-        out.text("\n");
-        for (&frame, address) in frames.iter().zip(addresses) {
-            let place = place_of(frame);
-            for text in &place.inlined {
-                out.text("\t").address(address).text(text);
-            }
-            out.text("\t").address(address).text(&place.text);
-            if place.is_last {
-                break;
-            }
         }
     }
 

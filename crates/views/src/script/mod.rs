@@ -18,6 +18,7 @@ mod put;
 mod registers;
 mod sieve;
 mod source_code;
+mod spot;
 mod turns;
 mod wall_clock;
 
@@ -32,7 +33,7 @@ use layout::Plan;
 use line::Printer;
 pub use per_event::{EventFile, EventFiles};
 use places::Places;
-use sieve::Sieve;
+use sieve::{Line, Sieve};
 
 /// What the time of a line counts from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -108,7 +109,7 @@ fn advice(flag: &str) -> String {
     if flag.is_empty() { String::new() } else { format!(": record with {flag}") }
 }
 
-/// Prints the batches of one replay.
+/// Prints the batches of one replay, which must not have [`dwell_replay::Options::intern_stacks`].
 pub struct Script {
     options: Options,
     /// The header that `plan` was made for. A pipe can bring more events at any time.
@@ -132,20 +133,29 @@ impl Script {
 
     /// Writes the lines of the batch that `replay` gave last.
     pub fn write(&mut self, batch: &Batch, replay: &Replay, out: impl Write + Send) -> Result<(), Error> {
-        self.follow(replay)?;
-        let (options, plan, tables) = (&self.options, &self.plan, replay.tables());
-        let lines = self.sieve.lines_of(batch, plan, tables, options);
-        let printer = Printer { options, plan, places: &self.places, tables, batch };
+        let lines = self.lines_of(batch, replay)?;
+        let printer = self.printer(batch, replay);
         self.buffers.write(&lines, |line, text| printer.write(line, text), out).map_err(Error::Output)
     }
 
-    /// Catches up with the events and frames that the last batch brought.
-    fn follow(&mut self, replay: &Replay) -> Result<(), Error> {
+    /// A batch's lines, with all that printing them needs made ready.
+    fn lines_of<'a>(&mut self, batch: &'a Batch, replay: &Replay) -> Result<Vec<Line<'a>>, Error> {
         if !Arc::ptr_eq(&self.header, replay.header()) {
             (self.header, self.plan) = (replay.header().clone(), Plan::new(replay, &self.options)?);
         }
-        self.places.make_room(&self.plan, replay.tables());
-        Ok(())
+        let lines = self.sieve.lines_of(batch, &self.plan, replay.tables(), &self.options);
+        self.places.prepare(&lines, batch, &self.plan, replay.tables(), &self.options);
+        Ok(lines)
+    }
+
+    fn printer<'a>(&'a self, batch: &'a Batch, replay: &'a Replay) -> Printer<'a> {
+        Printer {
+            options: &self.options,
+            plan: &self.plan,
+            places: &self.places,
+            tables: replay.tables(),
+            batch,
+        }
     }
 
     /// Checks what can't be known of a pipe until it has ended.

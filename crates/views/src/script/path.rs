@@ -6,8 +6,8 @@ use dwell_symbols::Instruction;
 
 use super::Options;
 use super::fields::Fields;
-use super::places::Spot;
 use super::put::Put;
+use super::spot::Spot;
 use crate::plain::put;
 
 /// More code than this without a taken branch means that branches are missing.

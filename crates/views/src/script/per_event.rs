@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use dwell_replay::{Batch, Item, Replay};
 
-use super::line::Printer;
 use super::sieve::Line;
 use super::{Error, Script};
 use crate::plain::Plain;
@@ -64,17 +63,16 @@ impl Script {
         files: &mut EventFiles,
         out: impl Write + Send,
     ) -> Result<(), Error> {
-        self.follow(replay)?;
+        let lines = self.lines_of(batch, replay)?;
         self.header.events[files.of_event.len()..].iter().try_for_each(|event| files.add(&event.name))?;
-        let (options, plan, tables) = (&self.options, &self.plan, replay.tables());
         let (mut records, mut samples) = (Vec::new(), Vec::from_iter(files.files.iter().map(|_| Vec::new())));
-        for line in self.sieve.lines_of(batch, plan, tables, options) {
+        for line in lines {
             match line.item {
                 Item::Sample(hit) => samples[files.of_event[hit.event]].push(line),
                 Item::Other(_) => records.push(line),
             }
         }
-        let printer = Printer { options, plan, places: &self.places, tables, batch };
+        let printer = self.printer(batch, replay);
         let format = |line: &Line, text: &mut Vec<u8>| printer.write(line, text);
         for (EventFile { path, samples, file }, lines) in files.files.iter_mut().zip(samples) {
             *samples += lines.len();

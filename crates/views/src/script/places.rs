@@ -1,204 +1,132 @@
-//! The text that says where an address is, made once for each frame.
+//! The text of each frame, made once.
 
-use std::sync::OnceLock;
-
-use dwell_replay::{DsoKind, Frame, FrameId, Function, Tables};
-use dwell_symbols::{Instruction, SourceFrame};
+use dwell_replay::{Batch, FrameId, Item, Tables};
+use rayon::prelude::*;
 
 use super::Options;
 use super::fields::Fields;
 use super::layout::Plan;
 use super::put::Put;
+use super::sieve::Line;
+use super::spot::{END_OF_INLINED, Spot, Style};
 
-const NEXT_LINE: &str = "\n  ";
-
-/// All that a frame's text depends on, of what differs among events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Style {
-    fields: Fields,
-    in_chain: bool,
+/// Where a frame's text is kept. The text follows the frame's address, which differs among processes.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    start: usize,
+    length: u32,
+    is_wanted: bool,
+    has_inlined: bool,
+    /// Whether its callers are left out.
+    is_last: bool,
 }
 
-impl Style {
-    pub fn new(fields: Fields, in_chain: bool) -> Self {
-        Self { fields: fields & (Fields::LOCATION | Fields::DSOFF | Fields::SRCLINE), in_chain }
+/// The text of frames in one style. It is kept end to end, since printing waits on little but memory.
+pub(super) struct Texts {
+    style: Style,
+    places: Vec<Place>,
+    text: Vec<u8>,
+    /// The frames that are wanted, and have no text yet.
+    wanted: Vec<FrameId>,
+}
+
+impl Texts {
+    /// Appends a frame's address and text.
+    #[inline]
+    pub fn write(&self, frame: FrameId, address: u64, out: &mut Vec<u8>) {
+        out.address(address).text(self.text_of(self.places[frame.0 as usize]));
+    }
+
+    /// Appends the lines of a call chain.
+    #[inline]
+    pub fn write_chain(&self, frames: &[FrameId], addresses: impl Iterator<Item = u64>, out: &mut Vec<u8>) {
+        out.text("\n");
+        for (frame, address) in frames.iter().zip(addresses) {
+            let place = self.places[frame.0 as usize];
+            if place.has_inlined {
+                for text in self.text_of(place).split(|&byte| byte == END_OF_INLINED) {
+                    out.text("\t").address(address).text(text);
+                }
+            } else {
+                out.text("\t").address(address).text(self.text_of(place));
+            }
+            if place.is_last {
+                break;
+            }
+        }
+    }
+
+    #[inline]
+    fn text_of(&self, place: Place) -> &[u8] {
+        &self.text[place.start..][..place.length as usize]
+    }
+
+    fn want(&mut self, frames: &[FrameId]) {
+        for &frame in frames {
+            let place = &mut self.places[frame.0 as usize];
+            if !place.is_wanted {
+                place.is_wanted = true;
+                self.wanted.push(frame);
+            }
+        }
+    }
+
+    fn make_wanted(&mut self, tables: &Tables, options: &Options) {
+        let describe =
+            |&frame: &FrameId| Spot::new(tables, tables.frame(frame)).describe(self.style, options);
+        let made: Vec<_> = self.wanted.par_iter().map(describe).collect();
+        for (frame, (text, is_last)) in self.wanted.drain(..).zip(made) {
+            let (start, length, has_inlined) =
+                (self.text.len(), text.len() as u32, text.contains(&END_OF_INLINED));
+            self.places[frame.0 as usize] = Place { start, length, is_wanted: true, has_inlined, is_last };
+            self.text.extend(text);
+        }
     }
 }
 
-/// What follows a frame's address. The address itself differs among processes.
+/// The texts of each style that is in use.
 #[derive(Default)]
-pub(super) struct Place {
-    /// For each function that is inlined there, the innermost first.
-    pub inlined: Box<[Box<[u8]>]>,
-    /// For the function that holds the code.
-    pub text: Box<[u8]>,
-    /// Whether its callers are left out.
-    pub is_last: bool,
-}
-
-/// For each style that is in use, the place of each frame.
-#[derive(Default)]
-pub(super) struct Places(Vec<(Style, Vec<OnceLock<Place>>)>);
+pub(super) struct Places(Vec<Texts>);
 
 impl Places {
-    /// Makes room for the styles and frames that are new.
-    pub fn make_room(&mut self, plan: &Plan, tables: &Tables) {
-        for layout in plan.layouts.iter().filter(|layout| layout.fields.contains(Fields::IP)) {
-            if !self.0.iter().any(|(style, _)| *style == layout.style) {
-                self.0.push((layout.style, Vec::new()));
-            }
-        }
-        self.0.iter_mut().for_each(|(_, places)| places.resize_with(tables.frame_count(), OnceLock::new));
-    }
-
-    /// The places of frames in one of the plan's styles.
-    pub fn in_style<'a>(
-        &'a self,
-        style: Style,
-        tables: &'a Tables,
-        options: &'a Options,
-    ) -> impl Fn(FrameId) -> &'a Place {
-        let (_, places) =
-            self.0.iter().find(|(known, _)| *known == style).expect("room was made for the style");
-        move |id| {
-            places[id.0 as usize].get_or_init(|| Spot::new(tables, tables.frame(id)).place(style, options))
-        }
-    }
-}
-
-/// A frame that is being described.
-pub(super) struct Spot<'a> {
-    tables: &'a Tables,
-    frame: Frame,
-}
-
-impl<'a> Spot<'a> {
-    pub fn new(tables: &'a Tables, frame: Frame) -> Self {
-        Self { tables, frame }
-    }
-
-    pub fn function(&self) -> Option<Function<'a>> {
-        self.tables.function_at(self.frame)
-    }
-
-    pub fn source(&self) -> Vec<SourceFrame> {
-        self.tables.source_at(self.frame)
-    }
-
-    /// Appends `function+0x1f`.
-    pub fn write_symbol(&self, with_offset: bool, out: &mut Vec<u8>) {
-        match self.function() {
-            Some(function) => write_function(&self.tables.name_of(&function), &function, with_offset, out),
-            None => _ = out.text("[unknown]"),
-        }
-    }
-
-    /// Appends ` (/path/of/binary+0x1f)`, or as much of it as `fields` asks for.
-    pub fn write_dso(&self, fields: Fields, out: &mut Vec<u8>) {
-        if !fields.contains(Fields::DSO) {
-            return;
-        }
-        let Some(id) = self.frame.dso else {
-            out.text(" ([unknown])");
-            return;
-        };
-        let (dso, dsos) = (self.tables.dso(id), self.tables.machine().dsos());
-        // What kallsyms names has no file to have an offset in.
-        let has_file = || {
-            !dso.is_kernel()
-                || dsos.kernel_symbol_at(self.frame.offset).is_none()
-                || dsos.code_at(id, self.frame.offset).is_some()
-        };
-        if fields.contains(Fields::DSOFF) && has_file() {
-            out.text(" (").name(&dso.path).text("+0x").hex(self.file_offset()).text(")");
-        } else {
-            let is_short = dso.kind == DsoKind::Module && !dsos.is_listed(id);
-            out.text(" (").name(if is_short { &dso.name } else { &dso.path }).text(")");
-        }
-    }
-
-    /// The instruction there, if its binary is at hand.
-    pub fn instruction(&self) -> Option<Instruction<'a>> {
-        let (binary, address) = self.tables.machine().dsos().code_at(self.frame.dso?, self.frame.offset)?;
-        binary.instruction_at(binary.file_offset_of(address)?)
-    }
-
-    /// The frame's offset, which for a module counts from where that was loaded.
-    fn file_offset(&self) -> u64 {
-        let Frame { dso, offset, .. } = self.frame;
-        let module = self.tables.machine().kernel_space().find(offset).filter(|mapping| {
-            Some(mapping.dso) == dso && self.tables.dso(mapping.dso).kind == DsoKind::Module
-        });
-        offset - module.map_or(0, |mapping| mapping.start)
-    }
-
-    fn place(&self, Style { fields, in_chain }: Style, options: &Options) -> Place {
-        let may_inline = in_chain && !options.hide_inlined;
-        let is_named = fields.contains(Fields::SYM) || may_inline || !options.last_frames.is_empty();
-        let function = is_named.then(|| self.function()).flatten();
-        let inlining = function.filter(|_| may_inline);
-        let needs_source = inlining.is_some() || fields.contains(Fields::SRCLINE);
-        let source = if needs_source { self.source() } else { Vec::new() };
-        let is_last = |name: &[u8]| options.last_frames.iter().any(|last| last == name);
-
-        let (mut inlined, mut own_source) = (Vec::new(), source.first());
-        if let (Some(function), Some((outermost, inner))) = (inlining, source.split_last()) {
-            own_source = Some(outermost);
-            for call in inner {
-                let name =
-                    self.tables.shown(function.id.dso, call.function.as_deref().unwrap_or("??").as_bytes());
-                let mut text = Vec::new();
-                if fields.contains(Fields::SYM) {
-                    write_function(&name, &function, fields.contains(Fields::SYMOFF), text.text(" "));
-                }
-                if fields.contains(Fields::SRCLINE) {
-                    self.write_source(NEXT_LINE, Some(call), options, &mut text);
-                }
-                text.text(" (inlined)\n");
-                if is_last(&name) {
-                    return Place { inlined: inlined.into(), text: text.into(), is_last: true };
-                }
-                inlined.push(text.into());
-            }
-        }
-
-        let mut text = Vec::new();
-        if fields.contains(Fields::SYM) {
-            self.write_symbol(fields.contains(Fields::SYMOFF), text.text(" "));
-        }
-        self.write_dso(fields, &mut text);
-        if fields.contains(Fields::SRCLINE) {
-            self.write_source(NEXT_LINE, own_source, options, &mut text);
-        }
-        text.text(if in_chain { "\n" } else { "" });
-        let is_last = function.is_some_and(|function| is_last(&self.tables.name_of(&function)));
-        Place { inlined: inlined.into(), text: text.into(), is_last }
-    }
-
-    /// Appends `before` and `file.c:12`, or `binary[address]` if that isn't known.
-    pub fn write_source(
-        &self,
-        before: &str,
-        source: Option<&SourceFrame>,
+    /// Makes the text of those frames of `lines` that have none. Frames that no line shows are never
+    /// named, so their binaries are not loaded.
+    pub fn prepare(
+        &mut self,
+        lines: &[Line],
+        batch: &Batch,
+        plan: &Plan,
+        tables: &Tables,
         options: &Options,
-        out: &mut Vec<u8>,
     ) {
-        let Some(dso) = self.frame.dso else { return };
-        out.text(before);
-        if let Some(SourceFrame { file: Some(path), line, .. }) = source {
-            let name = path.rsplit_once('/').filter(|_| !options.full_source_path).map_or(&**path, |it| it.1);
-            out.name(name).text(":").decimal(0, line.unwrap_or(0));
-        } else {
-            let code = self.tables.machine().dsos().code_at(dso, self.frame.offset);
-            let address = code.map_or_else(|| self.file_offset(), |(_, address)| address);
-            out.name(&self.tables.dso(dso).name).text("[").hex(address).text("]");
+        for layout in plan.layouts.iter().filter(|layout| layout.fields.contains(Fields::IP)) {
+            if !self.0.iter().any(|texts| texts.style == layout.style) {
+                self.0.push(Texts {
+                    style: layout.style,
+                    places: Vec::new(),
+                    text: Vec::new(),
+                    wanted: Vec::new(),
+                });
+            }
+        }
+        for texts in &mut self.0 {
+            texts.places.resize(tables.frame_count(), Place::default());
+            for line in lines {
+                let (event, frames) = match line.item {
+                    Item::Sample(hit) if texts.style.in_chain => (hit.event, batch.frames(hit)),
+                    Item::Sample(hit) => (hit.event, std::slice::from_ref(&hit.frame)),
+                    Item::Other(other) => (other.event, tables.stack(other.stack)),
+                };
+                if plan.layouts.get(event).is_some_and(|layout| layout.style == texts.style) {
+                    texts.want(frames);
+                }
+            }
+            texts.make_wanted(tables, options);
         }
     }
-}
 
-fn write_function(name: &[u8], function: &Function, with_offset: bool, out: &mut Vec<u8>) {
-    out.name(name);
-    if with_offset {
-        out.text("+0x").hex(function.offset);
+    /// The texts in the style of a layout that shows addresses.
+    pub fn in_style(&self, style: Style) -> &Texts {
+        self.0.iter().find(|texts| texts.style == style).expect("the style was prepared")
     }
 }

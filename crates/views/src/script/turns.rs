@@ -20,7 +20,7 @@ impl Buffers {
     /// Writes the text of each item. A thread writes its own run when those before it are out, so one
     /// thread's writing overlaps the others' formatting and no text waits in a queue.
     pub fn write<T: Sync>(
-        &mut self,
+        &self,
         items: &[T],
         format: impl Fn(&T, &mut Vec<u8>) + Sync,
         out: impl Write + Send,

@@ -33,6 +33,7 @@ impl Options {
         if options.dump && options.per_event {
             bail!(table.mistake("-D and --per-event-dump can't be used together"));
         }
+        options.input.replay.intern_stacks = false;
         options.view.hide_inlined = options.input.inline == Some(false);
         options.input.replay.sideband = options.dump || !options.view.records.is_empty();
         if options.view.hide_call_graph {

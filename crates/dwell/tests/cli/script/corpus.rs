@@ -90,8 +90,13 @@ fn files_that_only_an_old_perf_reads_have_its_lines() {
     let old: Vec<_> = entries.iter().filter(|entry| entry.needs_old_perf).collect();
     assert!(!old.is_empty());
     for Entry { input, .. } in old {
-        // The column of thread ids has since grown wider.
-        let lines = |tool, flags| sandbox.run(&format!("{tool} script {input} {flags} | tr -s ' '")).out;
-        assert_eq!(lines("dwell", ""), lines("old-perf", NO_NAMES), "{input}");
+        let lines = |tool| sandbox.run(&format!("{tool} {input} | tr -s ' '")).out;
+        let (theirs, ours) = (lines(format!("old-perf script {NO_NAMES}")), lines("dwell script".to_owned()));
+        assert_eq!(ours.lines().count(), theirs.lines().count(), "{input}");
+        for (ours, theirs) in ours.lines().zip(theirs.lines()) {
+            // Since then perf has widened a column, and calls a thread `:TID` once it has exited.
+            let nameless = ours.strip_prefix(" :").and_then(|rest| rest.split_once(' '));
+            assert!(nameless.map_or(ours == theirs, |(_, rest)| theirs.ends_with(rest)), "{ours}\n{theirs}");
+        }
     }
 }

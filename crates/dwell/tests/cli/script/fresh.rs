@@ -16,10 +16,11 @@ fn recorded(source: &str, flags: &str) -> Sandbox {
 }
 
 /// The text of each sample or record: a line, and those that hang below it.
-fn items(text: &str) -> Vec<String> {
+fn items(text: &str, has_source_lines: bool) -> Vec<String> {
     let mut items: Vec<String> = Vec::new();
     for line in text.split_inclusive('\n') {
-        let is_source_line = line.strip_prefix("  ").is_some_and(|rest| !rest.starts_with(' '));
+        let is_source_line =
+            has_source_lines && line.strip_prefix("  ").is_some_and(|rest| !rest.starts_with(' '));
         match items.last_mut() {
             Some(item) if line.starts_with(['\t', '\n', '|']) || is_source_line => item.push_str(line),
             _ => items.push(line.to_owned()),
@@ -32,8 +33,9 @@ fn items(text: &str) -> Vec<String> {
 /// that perf can't unwind, or in kernel code that is gone by the time the second of them looks.
 #[track_caller]
 fn assert_agree(sandbox: &Sandbox, arguments: &str) {
-    let [theirs, ours] =
-        ["perf", "dwell"].map(|tool| items(&sandbox.run(&format!("{tool} script {arguments}")).out));
+    let [theirs, ours] = ["perf", "dwell"].map(|tool| {
+        items(&sandbox.run(&format!("{tool} script {arguments}")).out, arguments.contains("srcline"))
+    });
     assert!(theirs.len() >= 20, "perf shows only {} items for {arguments}", theirs.len());
     assert_eq!(theirs.len(), ours.len(), "{arguments}");
     let different: Vec<_> = theirs.iter().zip(&ours).filter(|(theirs, ours)| theirs != ours).collect();

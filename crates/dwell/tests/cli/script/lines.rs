@@ -74,7 +74,7 @@ fn a_throttle_is_shown_with_its_event_and_a_round_in_its_place() {
     let sandbox = sandbox_with(&recording);
     let throttles = "     10 \n     21 \n     21 PERF_RECORD_THROTTLE cpu-clock\n     21 PERF_RECORD_UNTHROTTLE cpu-clock\n";
     assert_eq!(script(&sandbox, "-F tid --show-throttle-events"), throttles);
-    let rounds = "PERF_RECORD_FINISHED_ROUND\n     10 \n     21 \nPERF_RECORD_FINISHED_ROUND\n";
+    let rounds = "PERF_RECORD_FINISHED_ROUND\nPERF_RECORD_FINISHED_ROUND\n     10 \n     21 \n";
     assert_eq!(script(&sandbox, "-F tid --show-round-events"), rounds);
 }
 
