@@ -11,8 +11,9 @@ pub fn run(bench: &Bench) -> Result<()> {
     let samples = bench.run("dwell script -F tid | wc -l")?;
     println!("{COST_HEADING}");
     for arguments in ["report --stdio --no-children -g none", "report --stdio --children -g none", "script"] {
-        // perf ends a report with a random tip.
-        let digest = |tool| bench.run(&format!("{tool} {arguments} | grep -v -e '^#' -e '^$' | cksum"));
+        // perf ends a report with a random tip, and misses some of the loader's inlined frames.
+        let digest =
+            |tool| bench.run(&format!("{tool} {arguments} | grep -v -e '^#' -e '^$' -e '(inlined)' | cksum"));
         ensure!(digest("perf")? == digest("dwell")?, "the outputs of `{arguments}` differ");
         bench.compare(&format!("{} samples, 25 deep", samples.trim()), arguments)?;
     }
