@@ -52,8 +52,9 @@ fn on_both_paths(sandbox: &Sandbox, measure: impl Fn(&str) -> Verdict) {
             sandbox.run("rm -f truth perf.data");
             let Err(failure) = measure(recorder) else { break };
             let test = std::thread::current();
-            writeln!(std::io::stderr(), "{} measures again: {failure}", test.name().unwrap_or("a test"))
-                .unwrap();
+            let line = format!("{} measures again: {failure}\n", test.name().unwrap_or("a test"));
+            // Written past the harness, which hides what passing tests print.
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
             failures.push(failure);
             assert!(failures.len() < TRIES, "`{recorder}`: {failures:#?}");
         }

@@ -151,7 +151,8 @@ fn the_whole_system_is_traced_without_idle_kernel_or_recorder_threads() {
     need!(root);
     let sandbox = sandbox_with("sites");
     on_both_paths(&sandbox, |recorder| {
-        let recording = sandbox.start(&format!("{recorder} -e dummy -a -- ./sites"));
+        // Strangers can use up the allowance of short waits. A wait that reaches the threshold needs none.
+        let recording = sandbox.start(&format!("{recorder} -e dummy -a --off-cpu-thresh 100us -- ./sites"));
         let recorder_pid = recording.pid();
         recording.wait().succeeded();
         let profile = Profile::read(&sandbox);
