@@ -74,7 +74,7 @@ impl Machine {
             comms: Slices::default(),
             first_names: HashMap::new(),
             cgroups: HashMap::new(),
-            running: 0,
+            running: 1,
             arch: None,
             last_version: 0,
             empty: Space::default(),
@@ -109,6 +109,7 @@ impl Machine {
             Body::Comm { task, name } => self.rename(misc, task, name),
             Body::Fork(lineage) => self.fork(misc, lineage),
             Body::Exit(Lineage { task, .. }) => {
+                self.running = self.running.saturating_sub(1);
                 if let Some(thread) = self.threads.get_mut(&task.tid) {
                     thread.has_exited = true;
                     self.exited[0].push(thread.task);
@@ -178,7 +179,8 @@ impl Machine {
         self.comm(self.first_names.get(&id).copied().unwrap_or(id))
     }
 
-    /// How many more switches in than out have been recorded.
+    /// How many threads are on a CPU, going by the switch records of a command and its descendants.
+    /// The first thread has none for its start, and no thread has one for its end.
     pub fn running(&self) -> i32 {
         self.running
     }

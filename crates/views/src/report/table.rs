@@ -81,13 +81,14 @@ impl Table<'_> {
         let level_width = |level| level * INDENT + self.keys(level).map(|key| key.width() + 1).sum::<usize>();
         let measures = joined(self.measures().map(Laid::heading), separator);
         let keys = joined(levels.clone().map(level_title), " / ");
-        let measure_dots = ".".repeat(self.measures().map(Laid::width).sum::<usize>() + self.full_indent());
-        let gaps =
-            self.style.separator.as_deref().unwrap_or("..").repeat(self.measures().count().saturating_sub(1));
+        let dots = self.measures().map(|measure| ".".repeat(measure.width()));
+        let measure_dots = joined(dots, self.style.separator.as_deref().unwrap_or(".."));
         let key_dots =
             ".".repeat(levels.map(level_width).max().unwrap_or(0).saturating_sub(1).max(keys.len()));
-        let indent = " ".repeat(self.full_indent());
-        format!("# {indent}{measures}{separator}{keys}\n# {measure_dots}{gaps}{separator}{key_dots}\n#\n")
+        let [indent, indent_dots] = [" ", "."].map(|fill| fill.repeat(self.full_indent()));
+        format!(
+            "# {indent}{measures}{separator}{keys}\n# {indent_dots}{measure_dots}{separator}{key_dots}\n#\n"
+        )
     }
 
     fn is_shown(&self, row: &Row) -> bool {
