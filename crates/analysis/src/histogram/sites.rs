@@ -24,7 +24,7 @@ pub(super) struct Site {
     /// Whether it passes the filters on binaries and symbols.
     pub is_wanted: bool,
     /// For a branch's end that has no name, its address in the process.
-    branch_address: Option<u64>,
+    branch_address: Option<i64>,
 }
 
 /// The sites that a frame of a stack stands for, innermost first. None for a frame with no name.
@@ -100,7 +100,10 @@ impl Sites {
             return site;
         }
         *self.branch_ends.entry((frame, address)).or_insert_with(|| {
-            self.list.push(Site { branch_address: Some(address), ..self.list[site.0 as usize].clone() });
+            self.list.push(Site {
+                branch_address: Some(address.cast_signed()),
+                ..self.list[site.0 as usize].clone()
+            });
             SiteId(self.list.len() as u32 - 1)
         })
     }
@@ -144,21 +147,16 @@ impl Sites {
     fn new_expansion(&mut self, frame: FrameId, naming: Naming) -> Expansion {
         let Naming { tables, settings } = naming;
         let first = self.list.len() as u32;
-        if let (Some(Place::Function { dso, start, name, .. }), Some(id)) =
+        if let (Some(Place::Function { start, name, .. }), Some(id)) =
             (self.function(frame, tables), tables.frame(frame).dso)
         {
             let lines = if settings.inline { tables.source_of(frame) } else { Vec::new() };
             let outermost = lines.len().saturating_sub(1);
             for (index, line) in lines[..outermost].iter().enumerate() {
                 let name = tables.shown(id, line.function.as_deref().unwrap_or("??").as_bytes()).into();
-                self.push(
-                    frame,
-                    Place::Function { dso: dso.clone(), start, name, is_inlined: true },
-                    index,
-                    naming,
-                );
+                self.push(frame, Place::Function { start, name, is_inlined: true }, index, naming);
             }
-            self.push(frame, Place::Function { dso, start, name, is_inlined: false }, outermost, naming);
+            self.push(frame, Place::Function { start, name, is_inlined: false }, outermost, naming);
         }
         slot(&mut self.expansions, frame).insert(first..self.list.len() as u32).clone()
     }
@@ -166,7 +164,6 @@ impl Sites {
     fn function(&mut self, frame: FrameId, tables: &Tables) -> Option<Place> {
         let function = tables.function_of(frame)?;
         let place = || Place::Function {
-            dso: tables.dso(function.id.dso).name[..].into(),
             start: function.start,
             name: tables.name_of(&function).into(),
             is_inlined: false,
@@ -224,12 +221,14 @@ impl Site {
             Key::Dso(_) => Value::BranchDso(Reverse(dso())),
             Key::SourceLine(_) => Value::name(&self.line_text(naming)),
             Key::SourceFile => Value::name(self.source(naming).unwrap_or_default().0.as_bytes()),
-            Key::Symbol(Spot::Sampled) => Value::Code(
-                self.branch_address
-                    .map_or_else(|| self.place.clone(), |address| Place::Address(address.cast_signed())),
-            ),
+            Key::Symbol(Spot::Sampled) => Value::Code {
+                is_unmapped: frame.dso.is_none(),
+                dso: dso(),
+                place: self.branch_address.map_or_else(|| self.place.clone(), Place::Address),
+            },
             _ => Value::BranchEnd {
-                unnamed: self.branch_address.map(u64::cast_signed),
+                unnamed: self.branch_address,
+                dso: dso(),
                 start: if let Place::Function { start, .. } = self.place { start } else { 0 },
                 place: self.place.clone(),
                 // A branch does not say whose code it is in. Only a mapping does.

@@ -19,13 +19,19 @@ pub enum Value {
     Time(Nanos),
     Cycles(Reverse<u16>),
     Flag(bool),
-    Code(Place),
+    /// A place in a binary. What is in none comes last.
+    Code {
+        is_unmapped: bool,
+        dso: Option<Arc<[u8]>>,
+        place: Place,
+    },
     /// The binary at one end of a branch.
     BranchDso(Reverse<Option<Arc<[u8]>>>),
     /// One end of a branch. With no symbol, it goes by its address in the process.
     BranchEnd {
         unnamed: Option<i64>,
         start: u64,
+        dso: Option<Arc<[u8]>>,
         place: Place,
         mode: CpuMode,
     },
@@ -43,7 +49,7 @@ pub enum Value {
 #[allow(missing_docs)]
 pub enum Place {
     /// `start` is that of the symbol, which for an inlined function is the one it was inlined into.
-    Function { dso: Arc<[u8]>, start: u64, name: Arc<[u8]>, is_inlined: bool },
+    Function { start: u64, name: Arc<[u8]>, is_inlined: bool },
     /// Signed, because perf orders the kernel's addresses first.
     Address(i64),
 }
@@ -56,7 +62,7 @@ impl Value {
     /// The order in which values are shown. It goes by the names of functions, and leaves bare
     /// addresses to the next key.
     pub(super) fn cmp_shown(&self, other: &Self) -> Ordering {
-        let (Self::Code(ours), Self::Code(theirs)) = (self, other) else {
+        let (Self::Code { place: ours, .. }, Self::Code { place: theirs, .. }) = (self, other) else {
             return self.cmp(other);
         };
         match (ours, theirs) {

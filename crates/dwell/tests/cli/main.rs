@@ -8,6 +8,7 @@ mod lifecycle;
 mod off_cpu;
 mod record;
 mod script;
+mod report;
 mod symbols;
 mod usage;
 mod warnings;

@@ -97,14 +97,10 @@ impl Laid<'_> {
     /// The width of the whole column.
     pub fn width(&self) -> usize {
         match self.column {
-            Column::Measure(_) => self.width.max(self.shared_width()).max(self.title.len()),
+            // As in perf, `-w` can't make it narrower.
+            Column::Measure(_) => self.width.max(self.histogram.events.len() * self.fit()),
             Column::Key(_) => self.width,
         }
-    }
-
-    /// What the events of a group take together. As in perf, `-w` does not change it.
-    fn shared_width(&self) -> usize {
-        Some(self.histogram.events.len()).filter(|&events| events > 1).map_or(0, |events| events * self.fit())
     }
 
     /// The title, as wide as the column.
@@ -154,7 +150,7 @@ impl Laid<'_> {
                 own.max(if is_free { ADDRESS_DIGITS } else { 0 })
             }
             (_, Value::BranchDso(Reverse(Some(name)))) => length(name),
-            (_, Value::Code(place) | Value::BranchEnd { place, .. }) => match place {
+            (_, Value::Code { place, .. } | Value::BranchEnd { place, .. }) => match place {
                 Place::Address(_) => ADDRESS_DIGITS + 6,
                 Place::Function { name, .. } => length(name) + 4,
             },
@@ -226,7 +222,7 @@ impl Laid<'_> {
                 (_, true) => b"T",
                 (_, false) => b".",
             }),
-            (_, Value::Code(place)) => code(place, row.mode, width),
+            (_, Value::Code { place, .. }) => code(place, row.mode, width),
             (_, Value::BranchEnd { place, mode, .. }) => code(place, *mode, width),
             (_, Value::Field { text, .. }) => format!("{:>width$.width$}", Plain(text)),
             (Key::Dso(_), Value::Unknown) | (_, Value::BranchDso(_)) => filled(b"[unknown]"),

@@ -56,6 +56,13 @@ impl MadeUp {
         writer.finish(&header).unwrap();
     }
 
+    /// A sample in the kernel, with the fields that `sample` has.
+    pub fn in_kernel(&mut self, sample: Sample) -> &mut Self {
+        let sample = Sample { misc: Misc::KERNEL, id: 1, time: self.tick(), period: 1000, ..sample };
+        self.event.write_sample(&sample, &mut self.records);
+        self
+    }
+
     fn tick(&mut self) -> Nanos {
         self.now.0 += 1000;
         self.now
