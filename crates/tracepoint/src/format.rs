@@ -109,9 +109,14 @@ impl Format {
         }
     }
 
-    /// Appends one field's value as it is stored.
-    pub fn print_raw_field(&self, field: &Field, raw: &[u8], out: &mut Vec<u8>) {
-        field.print_raw(raw, out);
+    /// Appends one field with no table or expression applied, as `report --raw-trace` shows it.
+    pub fn print_raw_field(&self, field: &Field, raw: &[u8], names: &dyn KernelNames, out: &mut Vec<u8>) {
+        let start = out.len();
+        let env = self.env(raw, names);
+        if self.program().ok().and_then(|program| program.run_conversion(field, &env, out)).is_none() {
+            out.truncate(start);
+            field.print_raw(raw, out);
+        }
     }
 
     /// The tables of `__print_flags` and `__print_symbolic`, in the order of the print format.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dwell_format::attr::software;
 use dwell_format::features::{CpuCounts, Group, Groups};
-use dwell_format::{AttrFlags, CpuMode, Feature, Header, SampleType, Tid};
+use dwell_format::{AttrFlags, CpuMode, Feature, Form, Header, SampleType, Tid};
 use dwell_replay::{Batch, Hit, Replay, is_off_cpu};
 use hashbrown::HashMap;
 
@@ -85,7 +85,10 @@ impl Collector {
     /// Checks the settings against a recording whose replay has not begun.
     pub fn new(mut settings: Settings, replay: &Replay) -> Result<Self, Error> {
         let (header, tracing) = (replay.header(), replay.tracing().map(Arc::as_ref));
-        let counts_branches = settings.branches.unwrap_or(header.features.has(Feature::BRANCH_STACK));
+        // perf chooses its default columns before a pipe has said what it holds, and scripts rely on them.
+        let is_pipe = *replay.form() == Form::Pipe;
+        let counts_branches =
+            settings.branches.unwrap_or(!is_pipe && header.features.has(Feature::BRANCH_STACK));
         let has_branches =
             header.events.iter().any(|it| it.attr.sample_type.contains(SampleType::BRANCH_STACK));
         if settings.branches == Some(true) && !has_branches {
@@ -95,19 +98,22 @@ impl Collector {
             return Err(Error::NoCallChains);
         }
         if counts_branches || !has_stacks(header) {
-            (settings.children, settings.graphs) = (false, None);
+            (settings.children, settings.graphs) = (Some(false), None);
         }
+        settings.children.get_or_insert(!is_pipe);
         let events =
             Vec::from_iter(header.events.iter().map(|it| (it.name.as_str(), format_of(it, tracing))));
         let mut sampling =
             header.events.iter().filter(|event| !event.attr.is_software(software::DUMMY)).peekable();
         let offer = Offer {
             events: &events,
-            only_tracepoints: sampling.peek().is_some()
+            only_tracepoints: !is_pipe
+                && sampling.peek().is_some()
                 && sampling.all(|it| format_of(it, tracing).is_some()),
             call_chains: has_stacks(header),
-            children: settings.children,
+            children: settings.has_children(),
             branches: counts_branches,
+            is_pipe,
             switches: header.events.iter().any(|event| event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH)),
         };
         let layout = Layout::new(&settings.wishes, &offer)?;
@@ -185,7 +191,7 @@ impl Collector {
                     replay,
                 );
             }
-        } else if is_wanted || is_admitted && settings.children {
+        } else if is_wanted || is_admitted && settings.has_children() {
             let context = self.contexts.of(&subject, tables);
             self.buckets.add(Bucket { context, site, chain, weight, latency, thread: hit.task.tid });
         }

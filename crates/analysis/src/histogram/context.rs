@@ -167,7 +167,7 @@ impl Contexts {
         Some(self.traced_code(|_| {
             let mut text = Vec::new();
             match key.raw {
-                true => format.print_raw_field(field, raw, &mut text),
+                true => format.print_raw_field(field, raw, tables, &mut text),
                 false => format.print_field(field, raw, tables, &mut text),
             }
             Value::Field { stored: Reverse(stored.into()), text: text.into() }

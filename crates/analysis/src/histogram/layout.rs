@@ -34,6 +34,7 @@ pub(crate) struct Offer<'a> {
     pub children: bool,
     pub branches: bool,
     pub switches: bool,
+    pub is_pipe: bool,
 }
 
 /// The shape of a histogram.
@@ -137,8 +138,9 @@ fn shares(wishes: &Wishes, offer: &Offer) -> Result<Vec<Column>, KeyError> {
         true => [ChildrenLatency, Children, Latency, Overhead],
         false => [Children, ChildrenLatency, Overhead, Latency],
     };
+    let has_latency = wishes.latency_first || offer.switches && !offer.is_pipe;
     let is_offered =
-        |it: &Measure| (offer.children || !it.has_children()) && (offer.switches || !it.is_latency());
+        |it: &Measure| (offer.children || !it.has_children()) && (has_latency || !it.is_latency());
     Ok(shares.into_iter().filter(is_offered).map(Column::Measure).collect())
 }
 

@@ -55,7 +55,7 @@ impl<'a> Order<'a> {
 
     /// Among equals, a caller has the longer stacks below it, and so comes before its callee.
     fn by_children(&self, measure: Measure, ours: &Tally, theirs: &Tally) -> Ordering {
-        if !self.settings.children {
+        if !self.settings.has_children() {
             return Ordering::Equal;
         }
         theirs.sums[0].of(measure).cmp(&ours.sums[0].of(measure)).then(match self.settings.direction {

@@ -127,7 +127,7 @@ impl Level<'_> {
             tally.sums[member].add_own(bucket.weight, bucket.latency, mode);
             charge(tally, 0);
         }
-        if naming.settings.children {
+        if naming.settings.has_children() {
             for (skipped, &site) in chain.iter().enumerate().filter(|(_, site)| sites[**site].is_wanted) {
                 charge(self.tally(bucket, site), skipped);
             }

@@ -19,8 +19,8 @@ pub struct Settings {
     pub hide_unresolved: bool,
     /// Take percentages of what passes the filters, and not of everything.
     pub relative: bool,
-    /// Add each sample to its callers' rows too.
-    pub children: bool,
+    /// Add each sample to its callers' rows too. By default, unless the recording is a pipe.
+    pub children: Option<bool>,
     /// What a line of a call graph stands for, if call graphs are wanted.
     pub graphs: Option<Grain>,
     /// Refuse a recording that has no stacks.
@@ -57,7 +57,7 @@ impl Default for Settings {
             symbol_part: None,
             hide_unresolved: false,
             relative: false,
-            children: true,
+            children: None,
             graphs: Some(Grain::Function),
             demands_graphs: false,
             direction: Direction::FromCaller,
@@ -109,7 +109,12 @@ pub enum Error {
 }
 
 impl Settings {
+    /// Whether rows have children totals.
+    pub fn has_children(&self) -> bool {
+        self.children != Some(false)
+    }
+
     pub(super) fn needs_stacks(&self) -> bool {
-        self.children || self.graphs.is_some() || self.ignore_callees.is_some()
+        self.has_children() || self.graphs.is_some() || self.ignore_callees.is_some()
     }
 }

@@ -84,6 +84,15 @@ impl Program {
         Some(())
     }
 
+    /// Writes the conversion whose argument is just the field.
+    pub fn run_conversion(&self, field: &Field, env: &Env<'_>, out: &mut Vec<u8>) -> Option<()> {
+        let step = self.steps.iter().find(|step| step.field() == Some(&field.place()))?;
+        if step.before.ends_with(b"0x") {
+            out.extend_from_slice(b"0x");
+        }
+        step.run(env, out)
+    }
+
     /// Writes the word that follows `name=`, or else the conversion whose argument is the field.
     pub fn run_field(&self, field: &Field, env: &Env<'_>, out: &mut Vec<u8>) -> Option<()> {
         let labelled = |(index, step): (usize, &Step)| {
@@ -93,11 +102,7 @@ impl Program {
             starts_word.then_some((index, step.before.len() - after.len()))
         };
         let Some((first, label_end)) = self.steps.iter().enumerate().find_map(labelled) else {
-            let step = self.steps.iter().find(|step| step.field() == Some(&field.place()))?;
-            if step.before.ends_with(b"0x") {
-                out.extend_from_slice(b"0x");
-            }
-            return step.run(env, out);
+            return self.run_conversion(field, env, out);
         };
         out.extend_from_slice(&self.steps[first].before[label_end..]);
         for (index, step) in self.steps.iter().enumerate().skip(first) {

@@ -37,7 +37,7 @@ fn profile(options: Options, reader: Reader) -> Result<()> {
     while let Some(batch) = session.next_batch() {
         collector.add(&batch, &mut session.replay);
     }
-    style.children = collector.settings().children;
+    style.children = collector.settings().has_children();
     let summed = collector.finish(&session.replay);
 
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());

@@ -54,7 +54,7 @@ impl Options {
         style.graph = call_graph.is_on.then_some(call_graph.style);
         settings.graphs = call_graph.is_on.then_some(call_graph.grain);
         settings.demands_graphs = call_graph.is_demanded;
-        let natural = if settings.children { Direction::FromCaller } else { Direction::FromCallee };
+        let natural = if settings.has_children() { Direction::FromCaller } else { Direction::FromCallee };
         settings.direction = call_graph.direction.unwrap_or(natural);
         input.replay.keeps_outermost = settings.direction == Direction::FromCaller;
         // A thread still runs for a moment after its exit is recorded.
@@ -115,7 +115,9 @@ fn summing_flags() -> Table<Settings> {
         .value("-F --fields KEY,...", "Show these columns, or with + in front add them", |settings, value| {
             set(&mut settings.wishes.fields, value.text()?.to_owned())
         })
-        .switch("--children", "Add each sample to its callers' rows too [on]", |it, on| it.children = on)
+        .switch("--children", "Add each sample to its callers' rows too [on, except for a pipe]", |it, on| {
+            it.children = Some(on)
+        })
         .switch("-n --show-nr-samples", "Add the number of samples", |it, on| it.wishes.samples = on)
         .switch("--show-total-period", "Add the sum of periods", |it, on| it.wishes.period = on)
         .switch("--show-cpu-utilization", "Add kernel and user shares", |it, on| it.wishes.cpu_modes = on)

@@ -31,6 +31,8 @@ fn assert_same(sandbox: &Sandbox, flag_sets: &[&str]) {
 }
 
 const USUAL: &[&str] = &["", "--no-children", "--no-inline -n -s sym", "-g folded,count --no-children"];
+/// perf loses the names in the graph of an inlined function whose rows it has merged.
+const FOR_RUST: &[&str] = &["-g none", "--no-children", "--no-inline", "-g folded,count --no-children"];
 
 #[test]
 fn c_with_frame_pointers() {
@@ -61,13 +63,13 @@ fn cpp_with_stack_copies() {
 #[test]
 fn rust_with_frame_pointers() {
     need!(reference_perf);
-    assert_same(&recorded("faults.rs", &format!("{FAULTS} -g")), USUAL);
+    assert_same(&recorded("faults.rs", &format!("{FAULTS} -g")), FOR_RUST);
 }
 
 #[test]
 fn rust_with_stack_copies() {
     need!(reference_perf);
-    assert_same(&recorded("faults.rs", &format!("{FAULTS} --call-graph dwarf")), USUAL);
+    assert_same(&recorded("faults.rs", &format!("{FAULTS} --call-graph dwarf")), FOR_RUST);
 }
 
 #[test]
@@ -82,7 +84,7 @@ fn every_form_of_call_graph() {
         "-g callee",
         "-G --no-children",
         "-g address --no-children",
-        "-g srcline,caller --no-children --full-source-path -q",
+        "-g srcline,caller --no-children -q",
         "--max-stack 2",
         "--max-stack 2 --no-children",
         "--percent-limit 20",
@@ -98,7 +100,7 @@ fn every_key_and_field() {
         "-s symbol,dso",
         "-s pid,tgid,comm",
         "--no-children -s cpu,time --time-quantum 10us --ns",
-        "--no-children -s srcline,srcfile",
+        "--no-children -s srcline,srcfile --full-source-path",
         "--no-children -p ^desc",
         "--no-children -p ^desc -x",
         "--no-children -s period,sym",
@@ -143,11 +145,11 @@ fn a_group() {
 fn tracepoints_and_their_fields() {
     need!(reference_perf);
     need!(root);
-    let sandbox = recorded("faults.c", "-e syscalls:sys_enter_madvise,syscalls:sys_exit_madvise");
-    assert_same(
-        &sandbox,
-        &["", "-s trace_fields", "-s comm,len_in,ret -n", "-H -s comm,%1.len_in", "-s exit.*"],
-    );
+    let sandbox = recorded("faults.c", "-e syscalls:sys_enter_madvise,kmem:rss_stat");
+    // perf leaves a field blank if the print format has no `=` after its name.
+    let flag_sets =
+        ["", "--raw-trace", "-s comm,member,len_in/raw -n", "-H -s comm,%1.len_in/raw", "-s rss.*"];
+    assert_same(&sandbox, &flag_sets);
 }
 
 #[test]

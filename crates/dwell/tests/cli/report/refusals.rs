@@ -18,7 +18,7 @@ fn a_bad_flag_is_refused_with_its_cause() {
         ("--time-quantum 99999999999999s", "above 0"),
         ("-t .", "a dot"),
         ("-w 99999999", "the most is 4096"),
-        ("-p '('", "--parent"),
+        ("-p '('", "open group"),
         ("-H -F comm", "can't be used together"),
         ("one two", "unexpected argument 'two'"),
         ("--mem-mode", "--mem-mode"),

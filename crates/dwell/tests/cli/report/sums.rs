@@ -94,6 +94,14 @@ fn a_name_stays_text_in_its_own_column() {
 }
 
 #[test]
+fn a_pipe_has_children_totals_when_asked() {
+    let sandbox = Sandbox::new();
+    sandbox.run("dwell record -q -e page-faults:u -c 1 -g -o - true > perf.data");
+    assert!(!sandbox.run("dwell report").out.contains("Children"));
+    assert!(sandbox.run("dwell report --children").out.contains("# Children      Self"));
+}
+
+#[test]
 fn a_closed_pipe_ends_it_quietly() {
     let finished = Scene::new().saved().run("dwell report --kallsyms kallsyms | true");
     assert_eq!(finished.err, "");
