@@ -1,9 +1,10 @@
 //! Stacks as lists of sites, each made once.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
-use dwell_replay::{Batch, FrameId, Hit, StackId};
-use hashbrown::HashMap;
+use dwell_replay::{Batch, Hit, StackId};
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use regex_lite::Regex;
 
 use super::sites::{Naming, SiteId, Sites};
@@ -23,8 +24,8 @@ pub(super) struct Chain {
     sites: Range<usize>,
     /// The first site that matches the pattern for parents.
     pub parent: Option<SiteId>,
-    /// The frame that is charged in place of the sampled one, because its callees are ignored.
-    pub charged: Option<FrameId>,
+    /// The site that is charged in place of the sampled one, because its callees are ignored.
+    pub charged: Option<SiteId>,
 }
 
 /// What is known of a stack.
@@ -41,6 +42,8 @@ pub(super) struct Chains {
     list: Vec<Chain>,
     /// The sites of all chains end to end, each in the order in which it is shown.
     sites: Vec<SiteId>,
+    by_sites: HashTable<(u64, ChainId)>,
+    hasher: DefaultHashBuilder,
     by_stack: Vec<Known>,
     by_space: HashMap<(StackId, u32), ChainId>,
     parents: Option<Matcher>,
@@ -70,6 +73,8 @@ impl Chains {
         Self {
             list: vec![Chain::default()],
             sites: Vec::new(),
+            by_sites: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
             by_stack: vec![Known::Everywhere(ChainId::EMPTY)],
             by_space: HashMap::new(),
             parents: finds_parents.then(|| Matcher::new(&settings.parent)),
@@ -116,17 +121,28 @@ impl Chains {
         let start = self.sites.len();
         let has_addresses =
             sites.expand(&frames[depth.unwrap_or(0)..], (batch, hit), naming, &mut self.sites);
-        let own = &mut self.sites[start..];
         if naming.settings.direction == Direction::FromCaller {
-            own.reverse();
+            self.sites[start..].reverse();
         }
-        let parent =
-            self.parents.as_mut().and_then(|it| own.iter().copied().find(|&site| it.matches(site, sites)));
-        self.list.push(Chain {
-            sites: start..self.sites.len(),
-            parent,
-            charged: depth.map(|depth| frames[depth]),
-        });
-        (ChainId(self.list.len() as u32 - 1), has_addresses)
+        let charged = depth.map(|depth| sites.sampled(frames[depth], naming));
+        (self.intern(start, charged, sites), has_addresses)
+    }
+
+    /// The chain of the sites from `start` on, which are kept only if it is new.
+    fn intern(&mut self, start: usize, charged: Option<SiteId>, sites: &Sites) -> ChainId {
+        let own = &self.sites[start..];
+        let hash = self.hasher.hash_one(own);
+        let is_same = |&(_, id): &(u64, ChainId)| self.sites(id) == own && self.get(id).charged == charged;
+        if let Some(&(_, id)) = self.by_sites.find(hash, is_same) {
+            self.sites.truncate(start);
+            return id;
+        }
+        let find_parent =
+            |parents: &mut Matcher| own.iter().copied().find(|&site| parents.matches(site, sites));
+        let parent = self.parents.as_mut().and_then(find_parent);
+        let id = ChainId(self.list.len() as u32);
+        self.list.push(Chain { sites: start..self.sites.len(), parent, charged });
+        self.by_sites.insert_unique(hash, (hash, id), |&(hash, _)| hash);
+        id
     }
 }

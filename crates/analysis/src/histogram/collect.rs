@@ -14,7 +14,7 @@ use super::key::format_of;
 use super::layout::Offer;
 use super::rows::Summer;
 use super::sites::{Naming, SiteId, Sites};
-use super::{Error, Graphs, Grouping, Histogram, Key, Layout, Member, Report, Settings, Sums};
+use super::{Error, Grain, Graphs, Grouping, Histogram, Key, Layout, Member, Report, Settings, Sums};
 use crate::call_tree::Weight;
 
 /// The samples that agree in everything that the report looks at.
@@ -119,6 +119,8 @@ impl Collector {
         let layout = Layout::new(&settings.wishes, &offer)?;
         let keys = Vec::from_iter(layout.keys().filter(|key| !key.is_per_frame()).cloned());
         let finds_parents = keys.contains(&Key::Parent);
+        let shows_lines = settings.graphs.is_some_and(|grain| grain != Grain::Function)
+            || layout.keys().any(|key| matches!(key, Key::SourceLine(_) | Key::SourceFile));
         settings.needs_parent &= finds_parents;
         let groups = header.features.get::<Groups>()?.unwrap_or_default().0;
         if settings.group_sort_index > 0 && !settings.group.unwrap_or(!groups.is_empty()) {
@@ -128,7 +130,7 @@ impl Collector {
             groups,
             needs_stacks: finds_parents || settings.needs_stacks(),
             contexts: Contexts::new(keys, settings.time_quantum),
-            sites: Sites::default(),
+            sites: Sites::new(shows_lines),
             chains: Chains::new(&settings, finds_parents),
             buckets: Buckets::default(),
             totals: Vec::new(),
@@ -168,7 +170,7 @@ impl Collector {
             true => self.chains.of(batch, hit, &mut self.sites, naming),
             false => ChainId::EMPTY,
         };
-        let site = self.sites.sampled(self.chains.get(chain).charged.unwrap_or(hit.frame), naming);
+        let site = self.chains.get(chain).charged.unwrap_or_else(|| self.sites.sampled(hit.frame, naming));
         if settings.hide_unresolved && self.sites[site].name().is_none() {
             return;
         }

@@ -97,12 +97,16 @@ impl Summer<'_> {
         level.tallies
     }
 
-    /// The mode of a row that begins with a site of a bucket.
-    fn mode(&self, bucket: &Bucket, site: SiteId) -> CpuMode {
+    /// The mode of a row that begins with a bucket's own site, or else with the caller that has
+    /// `skipped` sites before it.
+    fn mode(&self, bucket: &Bucket, skipped: Option<usize>) -> CpuMode {
         let frame = |site: &SiteId| self.naming.tables.frame(self.sites[*site].frame);
-        let before = self.chains.sites(bucket.chain).iter().take_while(|other| **other != site);
-        let is_caller = site != bucket.site && before.chain([&site]).any(|site| frame(site).dso.is_some());
-        if is_caller { CpuMode::User } else { frame(&bucket.site).mode }
+        let passed = &self.chains.sites(bucket.chain)[..skipped.map_or(0, |skipped| skipped + 1)];
+        if passed.iter().any(|site| frame(site).dso.is_some()) {
+            CpuMode::User
+        } else {
+            frame(&bucket.site).mode
+        }
     }
 }
 
@@ -122,28 +126,28 @@ impl Level<'_> {
             }
         };
         if sites[bucket.site].is_wanted {
-            let tally = self.tally(bucket, bucket.site);
+            let tally = self.tally(bucket, bucket.site, None);
             let mode = naming.tables.frame(sites[bucket.site].frame).mode;
             tally.sums[member].add_own(bucket.weight, bucket.latency, mode);
             charge(tally, 0);
         }
         if naming.settings.has_children() {
             for (skipped, &site) in chain.iter().enumerate().filter(|(_, site)| sites[**site].is_wanted) {
-                charge(self.tally(bucket, site), skipped);
+                charge(self.tally(bucket, site, Some(skipped)), skipped);
             }
         }
     }
 
     #[inline]
-    fn tally(&mut self, bucket: &Bucket, site: SiteId) -> &mut Tally {
+    fn tally(&mut self, bucket: &Bucket, site: SiteId, skipped: Option<usize>) -> &mut Tally {
         let index = match self.recent[site.0 as usize] {
             Some((context, index)) if context == bucket.context => index,
-            _ => self.find(bucket, site),
+            _ => self.find(bucket, site, skipped),
         };
         &mut self.tallies[index as usize]
     }
 
-    fn find(&mut self, bucket: &Bucket, site: SiteId) -> u32 {
+    fn find(&mut self, bucket: &Bucket, site: SiteId, skipped: Option<usize>) -> u32 {
         let Summer { contexts, sites, naming, .. } = *self.summer;
         let value = |key: &Key| match key.is_per_frame() {
             true => sites[site].value(key, naming),
@@ -161,7 +165,7 @@ impl Level<'_> {
                     sums: vec![Sums::default(); self.members],
                     thread: bucket.thread,
                     depth: 0,
-                    mode: self.summer.mode(bucket, site),
+                    mode: self.summer.mode(bucket, skipped),
                     unnamed: self.keys.iter().filter_map(unnamed).collect(),
                     strands: Vec::new(),
                     latest: None,

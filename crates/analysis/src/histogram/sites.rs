@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dwell_format::CpuMode;
-use dwell_replay::{Batch, DsoId, DsoKind, Frame, FrameId, FunctionId, Hit, Tables};
+use dwell_replay::{Batch, DsoId, DsoKind, Frame, FrameId, Function, FunctionId, Hit, Tables};
 use hashbrown::HashMap;
 
 use super::{Key, Place, Settings, Spot, Value};
@@ -14,7 +14,8 @@ use super::{Key, Place, Settings, Spot, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct SiteId(pub u32);
 
-/// A frame, or one of the functions that are inlined at a frame.
+/// A frame, or one of the functions that are inlined at a frame. Unless a report shows lines, the
+/// first frame that was met in a function stands for the others, so that more stacks are alike.
 #[derive(Clone)]
 pub(super) struct Site {
     pub frame: FrameId,
@@ -30,9 +31,14 @@ pub(super) struct Site {
 /// The sites that a frame of a stack stands for, innermost first. None for a frame with no name.
 type Expansion = Range<u32>;
 
+type Name = Arc<[u8]>;
+
 /// The sites so far.
 #[derive(Default)]
 pub(super) struct Sites {
+    tells_lines_apart: bool,
+    /// By function, and the names that are inlined there. Empty if lines are told apart.
+    alike: HashMap<(FunctionId, Vec<Name>), Expansion>,
     list: Vec<Site>,
     /// By frame.
     sampled: Vec<Option<SiteId>>,
@@ -40,7 +46,7 @@ pub(super) struct Sites {
     /// As in perf, a stack's frame with no name goes by its address in the process.
     unnamed: HashMap<(FrameId, u64), SiteId>,
     branch_ends: HashMap<(FrameId, u64), SiteId>,
-    functions: HashMap<FunctionId, Place>,
+    names: HashMap<FunctionId, Name>,
 }
 
 /// What is needed to name a frame.
@@ -77,6 +83,10 @@ fn offset_in_binary(frame: FrameId, tables: &Tables) -> Place {
 }
 
 impl Sites {
+    pub fn new(tells_lines_apart: bool) -> Self {
+        Self { tells_lines_apart, ..Self::default() }
+    }
+
     pub fn all(&self) -> &[Site] {
         &self.list
     }
@@ -87,9 +97,10 @@ impl Sites {
         if let Some(site) = *slot(&mut self.sampled, frame) {
             return site;
         }
-        let place =
-            self.function(frame, naming.tables).unwrap_or_else(|| offset_in_binary(frame, naming.tables));
-        let site = self.push(frame, place, 0, naming);
+        let site = match naming.tables.function_of(frame) {
+            Some(function) => SiteId(self.named(frame, &function, Vec::new(), naming).start),
+            None => self.push(frame, offset_in_binary(frame, naming.tables), 0, naming),
+        };
         *slot(&mut self.sampled, frame).insert(site)
     }
 
@@ -146,29 +157,40 @@ impl Sites {
     #[inline(never)]
     fn new_expansion(&mut self, frame: FrameId, naming: Naming) -> Expansion {
         let Naming { tables, settings } = naming;
-        let first = self.list.len() as u32;
-        if let (Some(Place::Function { start, name, .. }), Some(id)) =
-            (self.function(frame, tables), tables.frame(frame).dso)
-        {
-            let lines = if settings.inline { tables.source_of(frame) } else { Vec::new() };
-            let outermost = lines.len().saturating_sub(1);
-            for (index, line) in lines[..outermost].iter().enumerate() {
-                let name = tables.shown(id, line.function.as_deref().unwrap_or("??").as_bytes()).into();
-                self.push(frame, Place::Function { start, name, is_inlined: true }, index, naming);
-            }
-            self.push(frame, Place::Function { start, name, is_inlined: false }, outermost, naming);
-        }
-        slot(&mut self.expansions, frame).insert(first..self.list.len() as u32).clone()
+        let expansion = tables.function_of(frame).map_or(0..0, |function| {
+            let mut lines = if settings.inline { tables.source_of(frame) } else { Vec::new() };
+            lines.pop();
+            let names = lines.iter().map(|line| line.function.as_deref().unwrap_or("??").as_bytes());
+            let inlined = names.map(|name| tables.shown(function.id.dso, name).into()).collect();
+            self.named(frame, &function, inlined, naming)
+        });
+        slot(&mut self.expansions, frame).insert(expansion).clone()
     }
 
-    fn function(&mut self, frame: FrameId, tables: &Tables) -> Option<Place> {
-        let function = tables.function_of(frame)?;
-        let place = || Place::Function {
-            start: function.start,
-            name: tables.name_of(&function).into(),
-            is_inlined: false,
-        };
-        Some(self.functions.entry(function.id).or_insert_with(place).clone())
+    /// The sites of the functions that are `inlined` at a frame, and then of its own.
+    fn named(
+        &mut self,
+        frame: FrameId,
+        function: &Function,
+        inlined: Vec<Name>,
+        naming: Naming,
+    ) -> Expansion {
+        let key = (function.id, inlined);
+        if let Some(expansion) = self.alike.get(&key) {
+            return expansion.clone();
+        }
+        let own =
+            self.names.entry(function.id).or_insert_with(|| naming.tables.name_of(function).into()).clone();
+        let first = self.list.len() as u32;
+        for (index, name) in key.1.iter().cloned().chain([own]).enumerate() {
+            let place = Place::Function { start: function.start, name, is_inlined: index < key.1.len() };
+            self.push(frame, place, index, naming);
+        }
+        let expansion = first..self.list.len() as u32;
+        if !self.tells_lines_apart {
+            self.alike.insert(key, expansion.clone());
+        }
+        expansion
     }
 
     fn push(&mut self, frame: FrameId, place: Place, line_index: usize, naming: Naming) -> SiteId {

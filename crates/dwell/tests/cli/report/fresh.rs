@@ -30,9 +30,10 @@ fn assert_same(sandbox: &Sandbox, flag_sets: &[&str]) {
     }
 }
 
-const USUAL: &[&str] = &["", "--no-children", "--no-inline -n -s sym", "-g folded,count --no-children"];
-/// perf loses the names in the graph of an inlined function whose rows it has merged.
-const FOR_RUST: &[&str] = &["-g none", "--no-children", "--no-inline", "-g folded,count --no-children"];
+/// With children totals for inlined functions, perf makes some rows twice and loses names from their
+/// graphs when it merges them. So those are compared without graphs.
+const USUAL: &[&str] =
+    &["-g none", "--no-inline", "--no-children", "--no-inline -n -s sym", "-g folded,count --no-children"];
 
 #[test]
 fn c_with_frame_pointers() {
@@ -45,13 +46,25 @@ fn c_with_stack_copies() {
     need!(reference_perf);
     let sandbox = recorded("faults.c", &format!("{FAULTS} --call-graph dwarf"));
     assert_same(&sandbox, USUAL);
-    assert_same(&sandbox, &["--max-stack 1", "--max-stack 3 --no-children"]);
+    assert_same(&sandbox, &["--max-stack 1 --no-inline", "--max-stack 3 --no-children"]);
+}
+
+#[test]
+fn an_inlined_function_has_a_row_and_a_graph() {
+    let sandbox = Sandbox::new();
+    sandbox.build("report/faults.c", "-g");
+    sandbox.run(&format!("dwell record -q -k mono {FAULTS} --call-graph dwarf ./faults > times"));
+    let text = text_of(&sandbox, "dwell", "-q --time $(cat times) -s sym -S stretch -g folded,count");
+    assert!(text.contains("[.] stretch (inlined)\n75 stretch (inlined);touch;poke (inlined)\n"), "{text}");
 }
 
 #[test]
 fn cpp_with_frame_pointers() {
     need!(reference_perf);
-    assert_same(&recorded("faults.cc", &format!("{FAULTS} -g")), &[USUAL, &["--no-demangle"]].concat());
+    assert_same(
+        &recorded("faults.cc", &format!("{FAULTS} -g")),
+        &[USUAL, &["--no-demangle --no-children"]].concat(),
+    );
 }
 
 #[test]
@@ -63,31 +76,31 @@ fn cpp_with_stack_copies() {
 #[test]
 fn rust_with_frame_pointers() {
     need!(reference_perf);
-    assert_same(&recorded("faults.rs", &format!("{FAULTS} -g")), FOR_RUST);
+    assert_same(&recorded("faults.rs", &format!("{FAULTS} -g")), USUAL);
 }
 
 #[test]
 fn rust_with_stack_copies() {
     need!(reference_perf);
-    assert_same(&recorded("faults.rs", &format!("{FAULTS} --call-graph dwarf")), FOR_RUST);
+    assert_same(&recorded("faults.rs", &format!("{FAULTS} --call-graph dwarf")), USUAL);
 }
 
 #[test]
 fn every_form_of_call_graph() {
     need!(reference_perf);
     let flag_sets = [
-        "-g flat",
-        "-g folded -t,",
-        "-g fractal",
-        "-g fractal,15,callee,count",
-        "-g graph,2,1,period",
-        "-g callee",
+        "--no-inline -g flat",
+        "--no-inline -g folded -t,",
+        "--no-inline -g fractal",
+        "--no-inline -g fractal,15,callee,count",
+        "--no-inline -g graph,2,1,period",
+        "--no-inline -g callee",
         "-G --no-children",
         "-g address --no-children",
         "-g srcline,caller --no-children -q",
-        "--max-stack 2",
+        "--no-inline --max-stack 2",
         "--max-stack 2 --no-children",
-        "--percent-limit 20",
+        "--no-inline --percent-limit 20",
         "--ignore-callees descend --no-children --no-inline",
     ];
     assert_same(&recorded("faults.c", &format!("{FAULTS} -g")), &flag_sets);
