@@ -121,7 +121,9 @@ impl Collector {
         let finds_parents = keys.contains(&Key::Parent);
         let shows_lines = settings.graphs.is_some_and(|grain| grain != Grain::Function)
             || layout.keys().any(|key| matches!(key, Key::SourceLine(_) | Key::SourceFile));
-        settings.needs_parent &= finds_parents;
+        if settings.needs_parent && !finds_parents {
+            return Err(Error::NoParent);
+        }
         let groups = header.features.get::<Groups>()?.unwrap_or_default().0;
         if settings.group_sort_index > 0 && !settings.group.unwrap_or(!groups.is_empty()) {
             return Err(Error::NoGroups);

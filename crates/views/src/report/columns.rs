@@ -11,6 +11,9 @@ use crate::plain::Plain;
 /// The width of an address with no name, without its `0x`.
 const ADDRESS_DIGITS: usize = 16;
 
+/// The most that a format string can pad to. Anything longer is cut.
+const MOST_WIDTH: usize = u16::MAX as usize;
+
 /// A column as it is laid out.
 pub(super) struct Laid<'a> {
     pub column: &'a Column,
@@ -52,7 +55,7 @@ pub(super) fn lay_out<'a>(histogram: &'a Histogram, style: &'a Style) -> Vec<Lai
     layout.columns.iter().enumerate().filter_map(lay).collect()
 }
 
-fn title<'a>(column: &'a Column, is_beside_children: bool) -> &'a str {
+fn title(column: &Column, is_beside_children: bool) -> &str {
     let by_spot = |spot: &Spot, titles: [&'static str; 3]| titles[*spot as usize];
     match column {
         Column::Measure(Measure::Children) => "Children",
@@ -98,7 +101,7 @@ impl Laid<'_> {
     pub fn width(&self) -> usize {
         match self.column {
             // As in perf, `-w` can't make it narrower.
-            Column::Measure(_) => self.width.max(self.histogram.events.len() * self.fit()),
+            Column::Measure(_) => self.width.max(self.histogram.events.len() * self.fit()).min(MOST_WIDTH),
             Column::Key(_) => self.width,
         }
     }
@@ -120,13 +123,13 @@ impl Laid<'_> {
             Column::Measure(Measure::ChildrenLatency) => 7,
             Column::Measure(_) => 8,
             Column::Key(Key::Field(key)) if key.field.is_string() => key.field.size,
-            Column::Key(Key::Field(key)) => key.field.size * 2 + 2,
+            Column::Key(Key::Field(key)) => key.field.size.min(MOST_WIDTH) * 2 + 2,
             Column::Key(Key::Time) if self.style.nanoseconds => 16,
             Column::Key(Key::Time) => 12,
             Column::Key(_) => 0,
         };
         let widest = self.place.map_or(0, |(level, index)| self.widest(&self.histogram.rows, level, index));
-        least.max(widest).max(self.title.len())
+        least.max(widest).max(self.title.len()).min(MOST_WIDTH)
     }
 
     fn widest(&self, rows: &[Row], level: usize, index: usize) -> usize {

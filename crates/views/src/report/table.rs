@@ -106,7 +106,7 @@ impl Table<'_> {
             let nesting = (self.histogram.layout.levels.len() + level) * INDENT;
             let measures = self.measures().map(|measure| measure.width() + 2).sum::<usize>() + 2;
             let indent = measures + if self.style.separator.is_some() { 0 } else { nesting };
-            put!(out, "{:indent$}no entry >= {:.2}%\n", "", self.style.percent_limit);
+            put!(out, "{}no entry >= {:.2}%\n", " ".repeat(indent), self.style.percent_limit);
         }
         shown.for_each(|row| self.row(out, row, level + 1));
     }

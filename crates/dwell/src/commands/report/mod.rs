@@ -46,5 +46,14 @@ fn profile(options: Options, reader: Reader) -> Result<()> {
     }
     report::write(&mut out, &summed, session.replay.quality().lost_samples, &style)?;
     out.flush()?;
+    if summed.histograms.iter().all(|histogram| histogram.rows.is_empty()) {
+        let cause = if session.replay.quality().samples == 0 {
+            "has no samples"
+        } else {
+            "has no samples that pass the filters"
+        };
+        let _ =
+            writeln!(io::stderr(), "Warning: there are no rows, because {} {cause}.", input.source.name());
+    }
     session.finish()
 }

@@ -19,6 +19,7 @@ fn a_bad_flag_is_refused_with_its_cause() {
         ("-t .", "a dot"),
         ("-w 99999999", "the most is 4096"),
         ("-p '('", "open group"),
+        ("-x", "give -p"),
         ("-H -F comm", "can't be used together"),
         ("one two", "unexpected argument 'two'"),
         ("--mem-mode", "--mem-mode"),

@@ -94,6 +94,19 @@ fn a_name_stays_text_in_its_own_column() {
 }
 
 #[test]
+fn a_name_longer_than_any_column_is_cut() {
+    let sandbox = Scene::new().saved();
+    sandbox.run("sed -i \"s/copy/$(printf %070000d 0)/\" kallsyms");
+    assert_eq!(lines(&sandbox, "--no-children -g none -s sym")[0], format!("50.00% {}", "0".repeat(65531)));
+}
+
+#[test]
+fn an_empty_report_says_why() {
+    assert!(Scene::empty().saved().run("dwell report").err.contains("perf.data has no samples."));
+    assert!(Scene::new().saved().run("dwell report -c nobody").err.contains("that pass the filters"));
+}
+
+#[test]
 fn a_pipe_has_children_totals_when_asked() {
     let sandbox = Sandbox::new();
     sandbox.run("dwell record -q -e page-faults:u -c 1 -g -o - true > perf.data");
