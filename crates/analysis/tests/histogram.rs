@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dwell_analysis::call_tree::Threshold;
-use dwell_analysis::histogram::{Collector, Direction, Place, Report, Row, Settings, Value, Wishes};
+use dwell_analysis::histogram::{Collector, Direction, Measure, Place, Report, Row, Settings, Value, Wishes};
 use dwell_format::attr::{kind, software};
+use dwell_format::features::CpuCounts;
 use dwell_format::{
-    Attr, Event, Header, Misc, Reader, Sample, SampleType, Task, Words, WriteOptions, Writer,
+    Attr, AttrFlags, Body, Event, Header, Misc, Reader, Sample, SampleId, SampleType, Task, Words,
+    WriteOptions, Writer,
 };
 use dwell_replay::{Options, Replay};
 use proptest::collection::vec;
@@ -37,10 +39,14 @@ fn report(samples: &[Taken], settings: Settings) -> Report {
         };
         event.write_sample(&sample, &mut records);
     }
-    let (file, header) = (tempfile::NamedTempFile::new().unwrap(), Header::new([event]));
-    let mut writer = Writer::file(file.reopen().unwrap(), &header, WriteOptions::default()).unwrap();
-    writer.write(&records).unwrap();
-    writer.finish(&header).unwrap();
+    replayed(&Header::new([event]), &records, settings)
+}
+
+fn replayed(header: &Header, records: &[u8], settings: Settings) -> Report {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = Writer::file(file.reopen().unwrap(), header, WriteOptions::default()).unwrap();
+    writer.write(records).unwrap();
+    writer.finish(header).unwrap();
 
     let mut replay = Replay::new(Reader::open(file.path()).unwrap(), Options::default()).unwrap();
     let mut collector = Collector::new(settings, &replay).unwrap();
@@ -116,4 +122,23 @@ proptest! {
             prop_assert!(paths.iter().all(|(path, _)| path.iter().any(|&id| report.graphs.label(id).place == own)));
         }
     }
+}
+
+#[test]
+fn latency_shares_even_a_period_of_one_among_running_threads() {
+    let sample_type = SampleType::IP | SampleType::TID | SampleType::PERIOD;
+    let plain = Attr::new(kind::SOFTWARE, software::PAGE_FAULTS);
+    let event =
+        Event::new("faults", Attr { sample_type, flags: AttrFlags::CONTEXT_SWITCH, ..plain }, vec![1]);
+    let sample = |ip| Sample { misc: Misc::USER, ip, task: Task::new(1, 1), period: 1, ..Sample::default() };
+    let mut records = Vec::new();
+    event.write_sample(&sample(1), &mut records);
+    event.write_record(&Body::Switch, Misc::NONE, &SampleId::default(), &mut records);
+    event.write_sample(&sample(2), &mut records);
+    let mut header = Header::new([event]);
+    header.features.set(&CpuCounts { available: 2, online: 2 });
+
+    let histogram = &replayed(&header, &records, Settings::default()).histograms[0];
+    let shares = histogram.rows.iter().map(|row| histogram.percent(row, 0, Measure::Latency).round());
+    assert_eq!(Vec::from_iter(shares), [67.0, 33.0]);
 }

@@ -76,6 +76,11 @@ pub struct Collector {
     parallel: (u64, u64),
 }
 
+/// In thousandths, so that a period of 1 can be shared among threads.
+fn latency(hit: &Hit, parallelism: u64) -> u64 {
+    hit.period.saturating_mul(1000) / parallelism
+}
+
 fn has_stacks(header: &Header) -> bool {
     let fields = SampleType::CALLCHAIN | SampleType::STACK_USER;
     header.events.iter().any(|event| event.attr.sample_type.intersects(fields) || is_off_cpu(event))
@@ -183,7 +188,8 @@ impl Collector {
         let is_in_total = is_wanted || !settings.relative;
         let parallelism = u64::try_from(hit.running).unwrap_or(0).min(self.cpus).max(1);
         self.parallel = (self.parallel.0 + u64::from(parallelism > 1), self.parallel.1 + 1);
-        let (mut weight, mut latency) = (Weight { period: hit.period, samples: 1 }, hit.period / parallelism);
+        let (mut weight, mut latency) =
+            (Weight { period: hit.period, samples: 1 }, latency(hit, parallelism));
         let tracing = replay.tracing().map(Arc::as_ref);
         let subject = Subject { batch, hit, branch: None, parent, parallelism, tracing };
         if self.counts_branches {
@@ -221,7 +227,7 @@ impl Collector {
                 site: sites[1],
                 chain: ChainId::EMPTY,
                 weight: Weight { period: 1, samples: 1 },
-                latency: hit.period / sample.parallelism,
+                latency: latency(hit, sample.parallelism),
                 thread: hit.task.tid,
             });
         }

@@ -104,7 +104,7 @@ pub struct Sums {
     /// The periods of the samples that have the row in their stack, each once. Without children
     /// totals, those of its own.
     pub children: u64,
-    /// Its own periods, each divided by the number of threads that were running.
+    /// Its own periods in thousandths, each divided by the number of threads that were running.
     pub latency: u64,
     /// The same for the children total.
     pub children_latency: u64,
