@@ -7,7 +7,7 @@ use crate::bench::{Bench, COST_HEADING};
 pub fn run(bench: &Bench) -> Result<()> {
     bench.build("chains", "-fno-omit-frame-pointer -fno-optimize-sibling-calls")?;
     // Two threads for ten seconds of CPU time each, sampled every 20 µs.
-    bench.run("perf record -q -e cpu-clock:u -c 20000 -g -m 64M ./chains 10 10000")?;
+    bench.run("perf record -q -o perf.data -e cpu-clock:u -c 20000 -g -m 64M ./chains 10 10000")?;
     let samples = bench.run("dwell script -F tid | wc -l")?;
     println!("{COST_HEADING}");
     for arguments in ["report --stdio --no-children -g none", "report --stdio --children -g none", "script"] {
