@@ -15,6 +15,7 @@
 mod error;
 mod event;
 mod legacy;
+pub mod metrics;
 mod modifiers;
 mod pmu;
 mod pmus;

@@ -7,9 +7,10 @@ use std::sync::{Arc, OnceLock};
 use dwell_tracepoint::Tracefs;
 
 use crate::error::Located;
+use crate::metrics::Metrics;
 use crate::pmu::{HwmonPmu, KernelPmu, SoftwarePmu, ToolPmu, entries};
 use crate::syntax::{Item, parse_list};
-use crate::vendor::Vendor;
+use crate::vendor::{Vendor, is_unit};
 use crate::{Class, Error, Group, Pmu, Problem, regroup, resolve};
 
 /// The PMUs that need nothing read.
@@ -102,6 +103,21 @@ impl Pmus {
             .filter(|pmu| pmu.class() == Class::Core)
             .map(|pmu| pmu as &dyn Pmu)
             .collect())
+    }
+
+    /// The built-in metrics and the vendor's.
+    pub fn metrics(&self) -> Result<Metrics<'_>, Problem> {
+        Metrics::new(self, self.vendor.as_ref().map_or(Ok(&[][..]), |vendor| vendor.metrics())?)
+    }
+
+    /// Whether some PMU is what the vendor's files call `unit`.
+    pub(crate) fn has_unit(&self, unit: &str) -> Result<bool, Problem> {
+        Ok(self.kernel()?.iter().any(|pmu| is_unit(pmu.name(), unit)))
+    }
+
+    /// Whether a CPU id in the vendor's files stands for this machine's.
+    pub(crate) fn is_cpu(&self, id: &str) -> bool {
+        self.vendor.as_ref().is_some_and(|vendor| vendor.is_cpu(id))
     }
 
     /// Where tracepoints come from.

@@ -1,4 +1,4 @@
-//! Vendor events, from a directory of JSON files in perf's format.
+//! Vendor events and metrics, from a directory of JSON files in perf's format.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use regex_lite::Regex;
 use serde_json::{Map, Value};
 
+use crate::metrics::Metric;
 use crate::pmu::{entries, family};
 use crate::pmus::load_once;
 use crate::syntax::parse_number;
@@ -29,6 +30,9 @@ const TERMS: [(&str, &str); 13] = [
     ("ThreadMask", "threadmask"),
 ];
 
+/// The variant and revision in an Arm id, which don't change its events.
+const ARM_REVISION: u64 = 0x00f0_000f;
+
 type Object = Map<String, Value>;
 
 #[derive(Debug)]
@@ -40,9 +44,18 @@ pub(crate) struct VendorEvent {
 
 impl VendorEvent {
     pub fn belongs_to(&self, pmu: &str, class: Class) -> bool {
-        let is_unit = |name: &str| name == self.unit || name.strip_prefix("uncore_") == Some(&self.unit);
-        if self.unit.is_empty() { class == Class::Core } else { is_unit(pmu) || is_unit(family(pmu)) }
+        if self.unit.is_empty() { class == Class::Core } else { is_unit(pmu, &self.unit) }
     }
+}
+
+pub(crate) fn is_unit(pmu: &str, unit: &str) -> bool {
+    [pmu, family(pmu)].into_iter().any(|name| name == unit || name.strip_prefix("uncore_") == Some(unit))
+}
+
+#[derive(Debug, Default)]
+struct Tables {
+    events: Vec<VendorEvent>,
+    metrics: Vec<Metric>,
 }
 
 /// The directory is read when a name is first sought there.
@@ -51,62 +64,81 @@ pub(crate) struct Vendor {
     directory: PathBuf,
     cpu_id: Option<String>,
     sysfs: PathBuf,
-    events: OnceLock<Vec<VendorEvent>>,
+    tables: OnceLock<Tables>,
 }
 
 impl Vendor {
     pub fn new(directory: PathBuf, cpu_id: Option<String>, sysfs: PathBuf) -> Self {
-        Self { directory, cpu_id, sysfs, events: OnceLock::new() }
+        Self { directory, cpu_id, sysfs, tables: OnceLock::new() }
     }
 
     pub fn events(&self) -> Result<&[VendorEvent], Problem> {
-        load_once(&self.events, || self.load()).map(Vec::as_slice)
+        Ok(&load_once(&self.tables, || self.load())?.events)
     }
 
-    fn load(&self) -> Result<Vec<VendorEvent>, Problem> {
+    pub fn metrics(&self) -> Result<&[Metric], Problem> {
+        Ok(&load_once(&self.tables, || self.load())?.metrics)
+    }
+
+    pub fn is_cpu(&self, pattern: &str) -> bool {
+        let Some(id) = self.cpu_id() else { return false };
+        match parse_number(pattern).zip(parse_number(&id)) {
+            // A formula names the first revision of an Arm core that it holds for.
+            Some((first, ours)) => (first ^ ours) & !ARM_REVISION == 0 && ours >= first,
+            None => x86_matches(pattern, &id).unwrap_or(false),
+        }
+    }
+
+    fn cpu_id(&self) -> Option<String> {
+        self.cpu_id.clone().or_else(x86_cpu_id).or_else(|| arm_cpu_id(&self.sysfs))
+    }
+
+    fn load(&self) -> Result<Tables, Problem> {
         let map_path = self.directory.join("mapfile.csv");
         let (model, standard) = match map_path.exists() {
             true => match self.model(&map_path)? {
                 Some(model) => (self.directory.join(model), objects(&self.directory)?),
-                None => return Ok(Vec::new()),
+                None => return Ok(Tables::default()),
             },
             false => (self.directory.clone(), Vec::new()),
         };
-        let mut events = Vec::new();
+        let mut tables = Tables::default();
         for (path, mut object) in objects(&model)? {
             // Arm's models refer to the architecture's events, which sit beside the map.
             if let Some(name) = text(&object, "ArchStdEvent").map(str::to_owned) {
-                let is_named =
-                    |base: &&Object| text(base, "EventName").is_some_and(|it| it.eq_ignore_ascii_case(&name));
+                let is_named = |base: &&Object| {
+                    text(base, "EventName")
+                        .or(text(base, "MetricName"))
+                        .is_some_and(|it| it.eq_ignore_ascii_case(&name))
+                };
                 let base = standard.iter().map(|(_, base)| base).find(is_named);
                 object = base.cloned().unwrap_or_default().into_iter().chain(object).collect();
             }
-            // The same files hold metrics.
+            if let Some(name) = text(&object, "MetricName") {
+                let bad = |key: &str| Problem::file(&path, format!("metric {name} has a bad {key}"));
+                tables.metrics.push(metric(name, &object).map_err(bad)?);
+            }
             if let Some(name) = text(&object, "EventName") {
                 let topic = path.file_stem().unwrap_or_default().to_string_lossy().replace('-', " ");
                 let bad = |key: &str| Problem::file(&path, format!("event {name} has a bad {key}"));
-                events.push(event(name, topic, &object).map_err(bad)?);
+                tables.events.push(event(name, topic, &object).map_err(bad)?);
             }
         }
-        Ok(events)
+        Ok(tables)
     }
 
     /// The subdirectory for this CPU. A line of the map is a pattern, a version, a directory and a kind.
     fn model(&self, map_path: &Path) -> Result<Option<String>, Problem> {
         let map = fs::read_to_string(map_path).map_err(|error| Problem::file(map_path, error))?;
-        let Some(id) = self.cpu_id.clone().or_else(|| x86_cpu_id().or_else(|| arm_cpu_id(&self.sysfs)))
-        else {
+        let Some(id) = self.cpu_id() else {
             return Err(Problem::file(map_path, "this CPU's id is not known; set PERF_CPUID"));
         };
         for line in map.lines().filter(|line| !line.starts_with('#')) {
             let [pattern, _, directory, ..] = line.split(',').collect::<Vec<_>>()[..] else { continue };
             let matches = match parse_number(pattern).zip(parse_number(&id)) {
-                // An Arm id's variant and revision don't change its events.
-                Some((listed, ours)) => (listed ^ ours) & !0x00f0_000f == 0,
-                // An x86 pattern may leave out the stepping.
-                None => Regex::new(&format!("^(?:{pattern})(?:-[[:xdigit:]]+)?$"))
-                    .map_err(|error| Problem::file(map_path, format!("{pattern}: {error}")))?
-                    .is_match(&id),
+                Some((listed, ours)) => (listed ^ ours) & !ARM_REVISION == 0,
+                None => x86_matches(pattern, &id)
+                    .map_err(|error| Problem::file(map_path, format!("{pattern}: {error}")))?,
             };
             if matches {
                 return Ok(Some(directory.into()));
@@ -114,6 +146,11 @@ impl Vendor {
         }
         Ok(None)
     }
+}
+
+/// A pattern may leave out the stepping.
+fn x86_matches(pattern: &str, id: &str) -> Result<bool, regex_lite::Error> {
+    Ok(Regex::new(&format!("^(?:{pattern})(?:-[[:xdigit:]]+)?$"))?.is_match(id))
 }
 
 /// Such as `GenuineIntel-6-8F-8`.
@@ -184,16 +221,44 @@ fn event(name: &str, topic: String, object: &Object) -> Result<VendorEvent, &'st
         period: Some(number(object, "SampleAfterValue")?).filter(|&period| period != 0),
         ..Alias::new(&name, Encoding::Terms(encoding(&name, object)?), brief)
     };
-    // The scale is the longest start that is a number: `6.1e-5MiB`, `1events`.
     if let Some(both) = text(object, "ScaleUnit") {
-        let split =
-            |at: usize| both.split_at_checked(at).and_then(|(scale, unit)| Some((scale.parse().ok()?, unit)));
-        let (scale, unit) = (1..=both.len().min(64)).rev().find_map(split).ok_or("ScaleUnit")?;
-        (alias.scale, alias.unit) = (scale, unit.trim().into());
+        let (scale, unit) = split_scale(both).ok_or("ScaleUnit")?;
+        (alias.scale, alias.unit) = (scale, unit.into());
     }
+    Ok(VendorEvent { unit: unit(object), alias })
+}
+
+fn metric(name: &str, object: &Object) -> Result<Metric, &'static str> {
+    let field = |key: &str| text(object, key).unwrap_or_default().to_owned();
+    Ok(Metric {
+        name: name.into(),
+        groups: field("MetricGroup").split(';').filter(|it| !it.is_empty()).map(String::from).collect(),
+        expression: text(object, "MetricExpr").ok_or("MetricExpr")?.into(),
+        threshold: field("MetricThreshold"),
+        scale_unit: field("ScaleUnit"),
+        description: field("BriefDescription"),
+        long_description: field("PublicDescription"),
+        pmu: Some(unit(object)).filter(|unit| !unit.is_empty()),
+        default_heading: text(object, "DefaultMetricgroupName").map(String::from),
+        shows_events: number(object, "DefaultShowEvents")? != 0,
+        // Some constraints hold only with SMT or the NMI watchdog. Events apart are right either way.
+        may_group: !field("MetricConstraint").starts_with("NO_"),
+    })
+}
+
+/// The scale is the longest start that is a number: `6.1e-5MiB`, `1events`.
+pub(crate) fn split_scale(both: &str) -> Option<(f64, &str)> {
+    let split = |at: usize| {
+        both.split_at_checked(at).and_then(|(scale, unit)| Some((scale.parse().ok()?, unit.trim())))
+    };
+    (1..=both.len().min(64)).rev().find_map(split)
+}
+
+/// The kernel's name for an object's family of PMUs. Empty for the core's.
+fn unit(object: &Object) -> String {
     let unit = text(object, "Unit").unwrap_or_default().to_ascii_lowercase();
     let renamed = match unit.as_str() {
-        "cpu" | "core" => "",
+        "cpu" | "core" | "default_core" => "",
         "cbo" => "cbox",
         "sbo" => "sbox",
         "qpi ll" => "qpi",
@@ -204,7 +269,7 @@ fn event(name: &str, topic: String, object: &Object) -> Result<VendorEvent, &'st
         "umcpmc" => "amd_umc",
         other => other,
     };
-    Ok(VendorEvent { unit: renamed.replace(',', "_"), alias })
+    renamed.replace(',', "_")
 }
 
 fn encoding(name: &str, object: &Object) -> Result<String, &'static str> {

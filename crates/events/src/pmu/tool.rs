@@ -44,6 +44,10 @@ const EVENTS: [(ToolEvent, &str, &str); 14] = [
 ];
 
 impl ToolEvent {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        EVENTS.into_iter().find(|(_, ours, _)| ours.eq_ignore_ascii_case(name)).map(|(event, ..)| event)
+    }
+
     /// Whether it measures time, in nanoseconds. The others are facts that don't grow.
     pub fn is_time(self) -> bool {
         matches!(self, Self::DurationTime | Self::UserTime | Self::SystemTime)
