@@ -417,7 +417,7 @@ impl Replay {
         if !has_copies || self.options.max_stack == 0 {
             return Vec::new();
         }
-        self.unwindings.resize_with(rayon::current_num_threads(), || Mutex::new(Unwinding::of_call_sites()));
+        self.unwindings.resize_with(rayon::current_num_threads(), Mutex::default);
         let (machine, unwindings, depth) = (&self.tables.machine, &self.unwindings, self.options.max_stack);
         let unwind_piece = |items: &[Item]| {
             let own = &unwindings[rayon::current_thread_index().unwrap_or(0) % unwindings.len()];

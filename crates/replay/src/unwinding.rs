@@ -6,7 +6,9 @@ use dwell_symbols::unwind::{Arch, Code, End, Located, Registers, Unwinder};
 use crate::{DsoKind, Dsos, Machine, Space};
 
 /// One thread's unwinder, with the rules that it has learned. It serves one [`Machine`].
-#[derive(Default)]
+///
+/// It gives each caller at the last byte of its call, as perf shows unwound ones. A return address can
+/// be in the next line, and after a call that never returns, in the next function.
 pub struct Unwinding {
     unwinder: Unwinder,
     frame_pointer_chain: Vec<u64>,
@@ -28,13 +30,14 @@ impl Code for SpaceCode<'_> {
     }
 }
 
-impl Unwinding {
-    /// One that gives callers as perf shows unwound ones: at their calls, not at their return addresses.
-    pub(crate) fn of_call_sites() -> Self {
-        Self { unwinder: Unwinder::of_call_sites(), ..Self::default() }
+impl Default for Unwinding {
+    fn default() -> Self {
+        Self { unwinder: Unwinder::of_call_sites(), frame_pointer_chain: Vec::new() }
     }
+}
 
-    /// Appends the ip and then the return addresses of a stack whose copy begins at its sp.
+impl Unwinding {
+    /// Appends the ip and then the callers of a stack whose copy begins at its sp.
     pub fn stack(
         &mut self,
         machine: &Machine,

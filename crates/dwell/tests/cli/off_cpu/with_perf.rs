@@ -83,3 +83,23 @@ fn perfs_own_off_cpu_samples_are_read() {
     let total: u64 = ours.iter().map(|period| period.2).sum();
     assert_eq!(["dwell", "perf"].map(|tool| reported_total(&sandbox, tool, "perf.data")), [total; 2]);
 }
+
+#[test]
+fn a_call_that_never_returns_is_named_for_its_caller() {
+    need!(root);
+    need!(reference_perf);
+    let sandbox = sandbox_with("last_call");
+    for recorder in RECORDERS {
+        sandbox.run(&format!("{recorder} -e cpu-clock:u --call-graph unwind -- ./last_call"));
+        for script in ["dwell script", "perf script"] {
+            let profile = Profile::read_with(&sandbox, script);
+            let sleep = profile.0.iter().find(|wait| wait.is_under("usleep")).unwrap();
+            assert!(sleep.is_under("ends_in_a_call") && sleep.is_under("main"), "{sleep:?}");
+
+            let frames = sandbox.run(&format!("{script} -F ip,sym")).out;
+            let count = |function| frames.lines().filter(|line| line.ends_with(function)).count();
+            assert!(count(" work_and_leave") > 20, "{frames}");
+            assert!(count(" ends_in_a_call") * 2 > count(" work_and_leave"), "{frames}");
+        }
+    }
+}
