@@ -18,9 +18,6 @@ pub(crate) use tool::ToolPmu;
 
 use crate::{Problem, Source};
 
-/// Above any kernel's `NR_CPUS`.
-const MAX_CPUS: u32 = 1 << 16;
-
 /// What kind of thing a PMU is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -128,18 +125,9 @@ pub trait Pmu: Debug + Send + Sync {
     }
 }
 
-/// Parses a list such as `0-3,8`, into rising order.
+/// Parses a list such as `0-3,8`, into rising order. A PMU whose CPUs are all offline has an empty one.
 pub(crate) fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
-    let mut cpus = std::collections::BTreeSet::new();
-    for part in text.split(',').filter(|part| !part.is_empty()) {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
-        if first > last || last >= MAX_CPUS {
-            return None;
-        }
-        cpus.extend(first..=last);
-    }
-    Some(cpus.into_iter().collect())
+    if text.is_empty() { Some(Vec::new()) } else { dwell_sys::cpus::parse_list(text) }
 }
 
 fn is_absent(error: &io::Error) -> bool {
