@@ -18,3 +18,4 @@
 
 pub mod call_tree;
 pub mod histogram;
+pub mod thread_counts;

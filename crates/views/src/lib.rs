@@ -6,6 +6,7 @@ pub mod dump;
 pub mod event_list;
 mod hardware;
 pub mod header;
+mod memory;
 pub mod plain;
 pub mod record_text;
 pub mod report;

@@ -92,10 +92,17 @@ impl Collector {
         let (header, tracing) = (replay.header(), replay.tracing().map(Arc::as_ref));
         // perf chooses its default columns before a pipe has said what it holds, and scripts rely on them.
         let is_pipe = *replay.form() == Form::Pipe;
-        let counts_branches =
-            settings.branches.unwrap_or(!is_pipe && header.features.has(Feature::BRANCH_STACK));
-        let has_branches =
-            header.events.iter().any(|it| it.attr.sample_type.contains(SampleType::BRANCH_STACK));
+        let counts_branches = settings
+            .branches
+            .unwrap_or(!is_pipe && !settings.wishes.memory && header.features.has(Feature::BRANCH_STACK));
+        let fields = header.events.iter().fold(SampleType::empty(), |all, it| all | it.attr.sample_type);
+        let has_branches = fields.contains(SampleType::BRANCH_STACK);
+        if settings.wishes.memory {
+            if !fields.contains(SampleType::DATA_SRC) {
+                return Err(Error::NoAccesses);
+            }
+            settings.children = Some(false);
+        }
         if settings.branches == Some(true) && !has_branches {
             return Err(Error::NoBranches);
         }
@@ -112,6 +119,7 @@ impl Collector {
             header.events.iter().filter(|event| !event.attr.is_software(software::DUMMY)).peekable();
         let offer = Offer {
             events: &events,
+            fields,
             only_tracepoints: !is_pipe
                 && sampling.peek().is_some()
                 && sampling.all(|it| format_of(it, tracing).is_some()),
@@ -190,6 +198,9 @@ impl Collector {
         self.parallel = (self.parallel.0 + u64::from(parallelism > 1), self.parallel.1 + 1);
         let (mut weight, mut latency) =
             (Weight { period: hit.period, samples: 1 }, latency(hit, parallelism));
+        if settings.wishes.memory {
+            weight.period = batch.sample(hit).weights(&batch.header().events[hit.event].attr).0.max(1);
+        }
         let tracing = replay.tracing().map(Arc::as_ref);
         let subject = Subject { batch, hit, branch: None, parent, parallelism, tracing };
         if self.counts_branches {

@@ -11,7 +11,7 @@ use dwell_tracepoint::{Format, TracingData};
 use hashbrown::HashMap;
 
 use super::sites::{Naming, SiteId, Sites};
-use super::{Key, Spot, TraceField, Value};
+use super::{Access, Key, Spot, TraceField, Value};
 
 /// The code of a key that does not apply to a sample.
 const NOTHING: u64 = u64::MAX;
@@ -40,7 +40,7 @@ pub(super) struct Contexts {
     /// Most samples have the context of the one before.
     latest: ContextId,
     codes: Vec<u64>,
-    /// The distinct payloads and fields of tracepoints.
+    /// The distinct payloads and fields of tracepoints, and the distinct data addresses.
     traced: Vec<Value>,
     traced_codes: HashMap<Vec<u8>, u64>,
     text: Vec<u8>,
@@ -103,6 +103,7 @@ impl Contexts {
             }
             Key::Trace => self.payload_code(subject, tables)?,
             Key::Field(field) => self.field_code(field, subject, tables)?,
+            Key::Access(access) => self.access_code(*access, subject, tables),
             Key::Mispredicted => {
                 flags().filter(|it| it.predicted || it.mispredicted).map(|it| !it.predicted)?.into()
             }
@@ -141,11 +142,28 @@ impl Contexts {
             Key::Cgroup => Value::name(machine.cgroup(code).unwrap_or(b"unknown")),
             Key::Parent => site().name().map_or(Value::Unknown, |name| Value::Name(name.clone())),
             Key::Dso(_) | Key::Symbol(_) | Key::SourceLine(_) => site().value(key, naming),
-            Key::Trace | Key::Field(_) => self.traced[code as usize].clone(),
+            Key::Trace | Key::Field(_) | Key::Access(Access::Symbol | Access::Object) => {
+                self.traced[code as usize].clone()
+            }
+            Key::Access(access) => access.value(code),
             Key::Mispredicted | Key::Aborted | Key::InTransaction => Value::Flag(code != 0),
             Key::Cycles => Value::Cycles(Reverse(code as u16)),
             Key::SourceFile | Key::Ipc => Value::Unknown,
         }
+    }
+
+    fn access_code(&mut self, key: Access, Subject { batch, hit, .. }: &Subject, tables: &Tables) -> u64 {
+        let code = key.code(&batch.sample(hit), &batch.header().events[hit.event].attr);
+        if !matches!(key, Access::Symbol | Access::Object) {
+            return code;
+        }
+        let frame = batch.locate(tables, hit, code);
+        let dso = frame.dso.map_or(NOTHING, |dso| dso.0.into());
+        let place = if key == Access::Symbol { [code, frame.offset] } else { [NOTHING; 2] };
+        self.text.clear();
+        self.text.extend([0, 2, u8::from(key == Access::Symbol)]);
+        self.text.extend([dso].iter().chain(&place).flat_map(|number| number.to_ne_bytes()));
+        self.traced_code(|_| key.place_value(code, frame, tables))
     }
 
     fn payload_code(&mut self, subject: &Subject, tables: &Tables) -> Option<u64> {

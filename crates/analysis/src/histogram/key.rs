@@ -4,6 +4,8 @@ use dwell_format::Event;
 use dwell_format::attr::kind;
 use dwell_tracepoint::{Field, Format, TracingData};
 
+use super::{Access, Cost, SourcePart};
+
 /// A sum over a row's samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -58,6 +60,7 @@ pub enum Key {
     /// A tracepoint's whole payload.
     Trace,
     Field(TraceField),
+    Access(Access),
     Mispredicted,
     Aborted,
     InTransaction,
@@ -102,6 +105,8 @@ pub enum KeyError {
     NeedsSwitches(String),
     #[error("the sort key '{0}' needs a recording of tracepoints")]
     NeedsTracepoints(String),
+    #[error("the sort key '{0}' needs a field that the samples lack; record with {1}")]
+    NeedsField(String, &'static str),
     #[error("'{0}' names no recorded tracepoint")]
     NoSuchEvent(String),
     #[error("'{0}' is part of the names of several events")]
@@ -118,8 +123,12 @@ const fn measure(measure: Measure) -> Option<Column> {
     Some(Column::Measure(measure))
 }
 
+const fn access(access: Access) -> Option<Column> {
+    key(Key::Access(access))
+}
+
 /// A name may be cut short, and then means the first here that begins so.
-static NAMES: [(&str, Option<Column>); 32] = [
+static NAMES: [(&str, Option<Column>); 49] = [
     ("pid", key(Key::Thread)),
     ("comm", key(Key::Comm)),
     ("dso", key(Key::Dso(Spot::Sampled))),
@@ -152,13 +161,28 @@ static NAMES: [(&str, Option<Column>); 32] = [
     ("cycles", key(Key::Cycles)),
     ("srcline_from", key(Key::SourceLine(Spot::From))),
     ("srcline_to", key(Key::SourceLine(Spot::To))),
+    ("local_weight", access(Access::Each(Cost::Weight))),
+    ("weight", access(Access::Total(Cost::Weight))),
+    ("local_ins_lat", access(Access::Each(Cost::InstructionLatency))),
+    ("ins_lat", access(Access::Total(Cost::InstructionLatency))),
+    ("local_p_stage_cyc", access(Access::Each(Cost::RetireLatency))),
+    ("p_stage_cyc", access(Access::Total(Cost::RetireLatency))),
+    ("local_retire_lat", access(Access::Each(Cost::RetireLatency))),
+    ("retire_lat", access(Access::Total(Cost::RetireLatency))),
+    ("mem", access(Access::Source(SourcePart::Level))),
+    ("snoop", access(Access::Source(SourcePart::Snoop))),
+    ("tlb", access(Access::Source(SourcePart::Tlb))),
+    ("locked", access(Access::Source(SourcePart::Locked))),
+    ("blocked", access(Access::Source(SourcePart::Blocked))),
+    ("symbol_daddr", access(Access::Symbol)),
+    ("dso_daddr", access(Access::Object)),
+    ("data_page_size", access(Access::DataPageSize)),
+    ("code_page_size", access(Access::CodePageSize)),
 ];
 
-const LACKING: &str = "overhead_guest_sys overhead_guest_us weight weight1 weight2 \
-    weight3 local_weight ins_lat local_ins_lat retire_lat local_retire_lat p_stage_cyc local_p_stage_cyc op \
-    cache memory snoop dtlb comm_nodigit transaction symbol_size dso_size cgroup_id code_page_size addr simd \
-    type typeoff symoff typecln addr_from addr_to symbol_daddr dso_daddr locked tlb mem \
-    dcacheline symbol_iaddr phys_daddr data_page_size blocked";
+const LACKING: &str = "overhead_guest_sys overhead_guest_us weight1 weight2 weight3 op cache memory dtlb \
+    comm_nodigit transaction symbol_size dso_size cgroup_id addr simd type typeoff symoff typecln addr_from \
+    addr_to dcacheline symbol_iaddr phys_daddr";
 
 /// An event of the recording, with its format if it is a tracepoint.
 pub(crate) type Traced<'a> = (&'a str, Option<&'a Format>);
@@ -203,7 +227,14 @@ impl Key {
 /// The columns that one name stands for.
 pub(crate) fn columns_named(name: &str, events: &[Traced], raw: bool) -> Result<Vec<Column>, KeyError> {
     let lower = name.to_ascii_lowercase();
-    match NAMES.iter().find(|(known, _)| known.starts_with(&lower)) {
+    let known = NAMES.iter().find(|(known, _)| known.starts_with(&lower));
+    // Tracepoints have fields such as `data`, `lock` and `weight`, which say more than a key of accesses.
+    if let Some((_, Some(Column::Key(Key::Access(_))))) = known
+        && let Ok(columns) = fields_named(name, events, raw)
+    {
+        return Ok(columns);
+    }
+    match known {
         Some((_, Some(column))) => Ok(vec![column.clone()]),
         Some((known, None)) => Err(KeyError::Lacking(known)),
         None => fields_named(name, events, raw).map_err(|error| {

@@ -1,7 +1,9 @@
 //! From `--sort` and `--fields` to the columns of a histogram and the order of its rows.
 
+use dwell_format::SampleType;
+
 use super::key::{Traced, columns_named};
-use super::{Column, Key, KeyError, Measure};
+use super::{Column, Key, KeyError, MEMORY_SORT, Measure};
 
 /// The columns that were asked for.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +24,8 @@ pub struct Wishes {
     pub parent: bool,
     /// Show tracepoint fields as they are stored.
     pub raw_trace: bool,
+    /// Weigh samples by their cost, and tell memory accesses apart by default.
+    pub memory: bool,
     /// Nest the rows, a level for each key.
     pub hierarchy: bool,
 }
@@ -29,6 +33,8 @@ pub struct Wishes {
 /// What the recording offers.
 pub(crate) struct Offer<'a> {
     pub events: &'a [Traced<'a>],
+    /// The fields that any event's samples have.
+    pub fields: SampleType,
     pub only_tracepoints: bool,
     pub call_chains: bool,
     pub children: bool,
@@ -61,6 +67,7 @@ impl Layout {
     pub(crate) fn new(wishes: &Wishes, offer: &Offer) -> Result<Self, KeyError> {
         let is_explicit = wishes.fields.as_ref().is_some_and(|fields| !fields.starts_with('+'));
         let default = match (offer.branches, offer.only_tracepoints, wishes.raw_trace) {
+            _ if wishes.memory => MEMORY_SORT,
             (true, ..) => "comm,dso_from,symbol_from,symbol_to,cycles",
             (false, true, false) => "trace",
             (false, true, true) => "trace_fields",
@@ -161,6 +168,11 @@ fn parse(list: &str, wishes: &Wishes, offer: &Offer) -> Result<Vec<Vec<Column>>,
                 }
                 Some(Column::Key(Key::Parent)) if !offer.call_chains => {
                     return Err(KeyError::NeedsCallChains(name.into()));
+                }
+                Some(Column::Key(Key::Access(access))) => {
+                    if let Some((_, flag)) = access.needs().filter(|it| !offer.fields.intersects(it.0)) {
+                        return Err(KeyError::NeedsField(name.into(), flag));
+                    }
                 }
                 _ => {}
             }

@@ -8,6 +8,7 @@
 //! A sample costs a lookup of its bucket. Naming is done once for each frame, children totals once
 //! for each bucket, and a call tree only for a row that is shown.
 
+mod access;
 mod chains;
 mod collect;
 mod context;
@@ -21,6 +22,7 @@ mod sites;
 mod tree_sort;
 mod value;
 
+pub use access::{Access, Cost, MEMORY_SORT, SourcePart};
 pub use collect::Collector;
 pub use graphs::{Graphs, Label};
 pub use key::{Column, Key, KeyError, Measure, Spot, TraceField};

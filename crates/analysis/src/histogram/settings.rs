@@ -102,6 +102,8 @@ pub enum Error {
     Format(#[from] dwell_format::Error),
     #[error("the recording has no branch stacks; perf record -b makes them")]
     NoBranches,
+    #[error("--mem-mode needs a recording of memory accesses; record with -d")]
+    NoAccesses,
     #[error("--exclude-other needs a parent to look for: give -p, or sort by parent")]
     NoParent,
     #[error("the recording has no call chains; record with -g")]

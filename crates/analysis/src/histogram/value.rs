@@ -25,7 +25,7 @@ pub enum Value {
         dso: Option<Arc<[u8]>>,
         place: Place,
     },
-    /// The binary at one end of a branch.
+    /// The binary at one end of a branch, or at a data address.
     BranchDso(Reverse<Option<Arc<[u8]>>>),
     /// One end of a branch. With no symbol, it goes by its address in the process.
     BranchEnd {
@@ -40,6 +40,20 @@ pub enum Value {
         stored: Reverse<Arc<[u8]>>,
         text: Arc<[u8]>,
     },
+    /// The cost of one access.
+    Cost(Reverse<u64>),
+    /// A key's bits of a data source. Those that it has always had come first, as in perf.
+    DataSource {
+        first_bits: u64,
+        bits: u64,
+    },
+    /// A data address, with the variable there and the offset in it.
+    Data {
+        address: u64,
+        variable: Option<(Arc<[u8]>, u64)>,
+        mode: CpuMode,
+    },
+    PageSize(u64),
     /// The recording does not say.
     Unknown,
 }

@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 
-use dwell_analysis::histogram::{Column, Histogram, Key, Measure, Place, Row, Spot, Value};
+use dwell_analysis::histogram::{Access, Column, Histogram, Key, Measure, Place, Row, Spot, Value};
 use dwell_format::CpuMode;
 
-use super::Style;
+use super::{Style, access, colored};
+use crate::hardware::page_size;
+use crate::memory;
 use crate::plain::Plain;
 
 /// The width of an address with no name, without its `0x`.
@@ -84,6 +86,7 @@ fn title(column: &Column, is_beside_children: bool) -> &str {
         Column::Key(Key::SourceFile) => "Source File",
         Column::Key(Key::Trace) => "Trace output",
         Column::Key(Key::Field(field)) => &field.field.name,
+        Column::Key(Key::Access(key)) => access::heading(*key).0,
         Column::Key(Key::Mispredicted) => "Branch Mispredicted",
         Column::Key(Key::Aborted) => "Transaction abort",
         Column::Key(Key::InTransaction) => "Branch in transaction",
@@ -126,6 +129,7 @@ impl Laid<'_> {
             Column::Key(Key::Field(key)) => key.field.size.min(MOST_WIDTH) * 2 + 2,
             Column::Key(Key::Time) if self.style.nanoseconds => 16,
             Column::Key(Key::Time) => 12,
+            Column::Key(Key::Access(key)) => access::heading(*key).1,
             Column::Key(_) => 0,
         };
         let widest = self.place.map_or(0, |(level, index)| self.widest(&self.histogram.rows, level, index));
@@ -157,6 +161,10 @@ impl Laid<'_> {
                 Place::Address(_) => ADDRESS_DIGITS + 6,
                 Place::Function { name, .. } => length(name) + 4,
             },
+            (Column::Key(Key::Access(_)), Value::BranchDso(_)) if is_free => ADDRESS_DIGITS + 6,
+            (_, Value::Data { variable, .. }) => {
+                variable.as_ref().map_or(ADDRESS_DIGITS + 6, |(name, _)| length(name) + ADDRESS_DIGITS + 6)
+            }
             (_, Value::Name(text) | Value::Field { text, .. }) => length(text),
             _ => 0,
         }
@@ -187,11 +195,14 @@ impl Laid<'_> {
                 Measure::Samples | Measure::Period => {
                     format!(" {:>1$}", sums.of(measure), width.saturating_sub(1))
                 }
-                _ => format!(
-                    " {:>1$.2}%",
-                    self.histogram.percent(row, member, measure),
-                    width.saturating_sub(2)
-                ),
+                _ => {
+                    let percent = self.histogram.percent(row, member, measure);
+                    colored(
+                        format!(" {percent:>0$.2}%", width.saturating_sub(2)),
+                        percent,
+                        self.style.color && self.style.separator.is_none(),
+                    )
+                }
             });
         }
     }
@@ -218,6 +229,24 @@ impl Laid<'_> {
             (_, Value::Cycles(cycles)) if cycles.0 == 0 => filled(b"-"),
             // perf shows the 16 bits as signed.
             (_, Value::Cycles(cycles)) => format!("{:<width$}", cycles.0.cast_signed()),
+            (Key::Access(Access::Total(_)), Value::Cost(Reverse(each))) => {
+                format!("{:<width$}", each.saturating_mul(row.sums[0].own.samples))
+            }
+            (_, Value::Cost(Reverse(each))) => format!("{each:<width$}"),
+            (_, Value::PageSize(bytes)) => filled(page_size(*bytes).as_bytes()),
+            (_, Value::DataSource { bits, .. }) => {
+                let mut text = Vec::new();
+                if let Key::Access(Access::Source(part)) = key {
+                    memory::source_part(*bits, *part, &mut text);
+                }
+                filled(text.trim_ascii_start())
+            }
+            (_, Value::Data { address, variable: None, mode }) => {
+                code(&Place::Address(address.cast_signed()), *mode, width)
+            }
+            (_, Value::Data { variable: Some((name, offset)), mode, .. }) => {
+                format!("[{}] {}+{offset:#x}", level(*mode), Plain(name))
+            }
             (_, Value::Flag(flag)) => filled(match (key, flag) {
                 (Key::Mispredicted, true) => b"Y",
                 (Key::Mispredicted, false) => b"N",
@@ -239,14 +268,18 @@ impl Laid<'_> {
     }
 }
 
-fn code(place: &Place, mode: CpuMode, width: usize) -> String {
-    let level = match mode {
+fn level(mode: CpuMode) -> char {
+    match mode {
         CpuMode::Kernel => 'k',
         CpuMode::User => '.',
         CpuMode::GuestKernel => 'g',
         CpuMode::GuestUser => 'u',
         CpuMode::Hypervisor | CpuMode::Unknown => 'H',
-    };
+    }
+}
+
+fn code(place: &Place, mode: CpuMode, width: usize) -> String {
+    let level = level(mode);
     match place {
         Place::Address(0) => format!("[{level}] {:0ADDRESS_DIGITS$}", 0),
         Place::Address(address) => format!("[{level}] {address:#018x}"),

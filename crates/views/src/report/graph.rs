@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use dwell_analysis::call_tree::{CallTree, LabelId, Node, Threshold, Weight};
 use dwell_analysis::histogram::{Graphs, Histogram, Label, Place, Row};
 
-use super::Style;
+use super::{Style, colored};
 use crate::plain::{Hex, Plain, joined, put};
 
 /// What each line of a graph begins with.
@@ -73,6 +73,7 @@ struct Printer<'a> {
     tree: &'a CallTree,
     graphs: &'a Graphs,
     style: GraphStyle,
+    has_color: bool,
     /// The periods of the whole histogram.
     total: u64,
 }
@@ -99,7 +100,8 @@ pub(super) fn write(out: &mut Vec<u8>, row: &Row, histogram: &Histogram, graphs:
         _ if row.sums[0].children < least => return,
         _ => Threshold::Period(least),
     };
-    let printer = Printer { tree: &graphs.tree(row, threshold), graphs, style: graph, total };
+    let printer =
+        Printer { tree: &graphs.tree(row, threshold), graphs, style: graph, has_color: style.color, total };
     match graph.shape {
         Shape::Graph | Shape::Fractal => printer.tree(out, row.sums[0].children),
         Shape::Flat | Shape::Folded => printer.stacks(out, least, style.separator.as_deref().unwrap_or(";")),
@@ -114,7 +116,10 @@ impl<'a> Printer<'a> {
     fn number(&self, weight: Weight, whole: u64) -> String {
         match self.style.unit {
             Unit::Percent if whole == 0 => "0.00%".into(),
-            Unit::Percent => format!("{:.2}%", weight.period as f64 * 100.0 / whole as f64),
+            Unit::Percent => {
+                let percent = weight.period as f64 * 100.0 / whole as f64;
+                colored(format!("{percent:.2}%"), percent, self.has_color)
+            }
             Unit::Period => weight.period.to_string(),
             Unit::Count => weight.samples.to_string(),
         }

@@ -1,13 +1,16 @@
 //! The text of `report --stdio`.
 
+mod access;
 mod columns;
 mod graph;
 mod table;
+mod threads;
 
 use std::io::{self, Write};
 
 use dwell_analysis::histogram::{Grouping, Histogram, Key, Report};
 pub use graph::{GraphStyle, Shape, Unit};
+pub use threads::write_thread_counts;
 
 use crate::plain::{Plain, joined};
 
@@ -36,9 +39,22 @@ pub struct Style {
     pub filters_dsos: bool,
     /// The times that samples were chosen by, as they were given.
     pub time_slices: Option<String>,
+    /// Present if samples are weighed by their cost, with the sort keys as they were given.
+    pub memory_sort: Option<String>,
+    /// Color the larger percentages.
+    pub color: bool,
 }
 
 const TIP: &str = "Tip: dwell record --off-cpu also records the time that threads spend waiting";
+
+/// The text of a percentage: red from 5%, and green above 0.5%.
+fn colored(text: String, percent: f64, has_color: bool) -> String {
+    match has_color {
+        true if percent >= 5.0 => format!("\x1b[31m{text}\x1b[m"),
+        true if percent > 0.5 => format!("\x1b[32m{text}\x1b[m"),
+        _ => text,
+    }
+}
 
 /// Writes the lines that stand in for columns with one value.
 fn write_fixed(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
@@ -88,7 +104,10 @@ fn write_totals(out: &mut impl Write, histogram: &Histogram, style: &Style) -> i
         write!(out, " (time slices: {slices})")?;
     }
     let count = totals().fold(0_u64, |count, total| count.saturating_add(total.period));
-    writeln!(out, "\n# Event count (approx.): {count}\n#")
+    match &style.memory_sort {
+        Some(sort) => writeln!(out, "\n# Total weight : {count}\n# Sort order   : {}\n#", Plain(sort)),
+        None => writeln!(out, "\n# Event count (approx.): {count}\n#"),
+    }
 }
 
 /// A count such as `999 ` or `12K`.

@@ -10,9 +10,9 @@ use super::places::Places;
 use super::put::Put;
 use super::sieve::Line;
 use super::spot::Spot;
-use super::{Options, branches, memory, payload};
+use super::{Options, branches, payload};
 use crate::hardware::page_size;
-use crate::record_text;
+use crate::{memory, record_text};
 
 /// What perf leaves for the flags of a branch, which only a decoded hardware trace has.
 const FLAGS_WIDTH: usize = 24;

@@ -5,7 +5,7 @@ use crate::plain::Plain;
 const SPACES: [u8; 32] = [b' '; 32];
 
 /// The conversions that a line is made of. Each returns the buffer, for chaining.
-pub(super) trait Put {
+pub(crate) trait Put {
     fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self;
 
     /// A name from the recording, as [`Plain`] shows it.

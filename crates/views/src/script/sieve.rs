@@ -8,7 +8,8 @@ use dwell_replay::{Batch, Filter, FrameId, Hit, Item, Sideband, Tables};
 use super::fields::Fields;
 use super::layout::{Layout, Plan};
 use super::source_code::SourceCode;
-use super::{Options, Switches, TimeOrigin, memory};
+use super::{Options, Switches, TimeOrigin};
+use crate::memory;
 
 /// An item that is shown.
 pub(super) struct Line<'a> {

@@ -8,9 +8,10 @@ use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use dwell_analysis::histogram::Collector;
-use dwell_format::Reader;
+use dwell_analysis::thread_counts::ThreadCounts;
+use dwell_format::{AttrFlags, Reader};
 use dwell_views::{header, report};
 use options::Options;
 
@@ -27,8 +28,12 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 fn profile(options: Options, reader: Reader) -> Result<()> {
-    let Options { input, mut settings, mut style, .. } = options;
+    let Options { input, mut settings, mut style, thread_counts, .. } = options;
     let mut session = Session::new(&input, reader)?;
+    let mut counts = thread_counts.then(ThreadCounts::default);
+    let has_counts =
+        session.replay.header().events.iter().any(|it| it.attr.flags.contains(AttrFlags::INHERIT_STAT));
+    ensure!(has_counts || !thread_counts, "-T needs a recording with counts for each thread; record with -s");
     settings.filter = session.filter.clone();
     let mut collector = Collector::new(settings, &session.replay)?;
     if collector.ignores_stacks() {
@@ -36,6 +41,7 @@ fn profile(options: Options, reader: Reader) -> Result<()> {
     }
     while let Some(batch) = session.next_batch() {
         collector.add(&batch, &mut session.replay);
+        counts.iter_mut().for_each(|counts| counts.add(&batch));
     }
     style.children = collector.settings().has_children();
     let summed = collector.finish(&session.replay);
@@ -45,6 +51,7 @@ fn profile(options: Options, reader: Reader) -> Result<()> {
         out.write_all(header::HINT.as_bytes())?;
     }
     report::write(&mut out, &summed, session.replay.quality().lost_samples, &style)?;
+    counts.iter().try_for_each(|counts| report::write_thread_counts(&mut out, counts))?;
     out.flush()?;
     if summed.histograms.iter().all(|histogram| histogram.rows.is_empty()) {
         let cause = if session.replay.quality().samples == 0 {

@@ -1,10 +1,11 @@
 //! The flags of `dwell report`.
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, bail, ensure};
-use dwell_analysis::histogram::{Direction, Key, Settings, Spot};
+use dwell_analysis::histogram::{Direction, Key, MEMORY_SORT, Settings, Spot};
 use dwell_format::Nanos;
 use dwell_views::report::Style;
 
@@ -25,6 +26,9 @@ pub struct Options {
     pub call_graph: CallGraph,
     pub header: HeaderFlags,
     pub structure: Structure,
+    pub thread_counts: bool,
+    /// Unless this is given, a terminal gets color.
+    color: Option<bool>,
 }
 
 impl Options {
@@ -40,15 +44,31 @@ impl Options {
         if options.style.hierarchy && options.settings.wishes.fields.is_some() {
             bail!(Stop::Mistake("--hierarchy and --fields can't be used together".into()));
         }
+        if options.settings.wishes.memory && options.settings.branches == Some(true) {
+            bail!(Stop::Mistake("--mem-mode and --branch-stack can't be used together".into()));
+        }
         options.settle();
         Ok(options)
     }
 
     /// Works out what depends on several flags.
     fn settle(&mut self) {
-        let Self { input, settings, style, call_graph, .. } = self;
+        let Self { input, settings, style, call_graph, thread_counts, color, .. } = self;
+        input.replay.sideband |= *thread_counts;
+        let suits_color = || {
+            io::stdout().is_terminal()
+                && std::env::var_os("NO_COLOR").is_none()
+                && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+        };
+        style.color = color.unwrap_or_else(suits_color);
         let wishes = &mut settings.wishes;
         wishes.hierarchy = style.hierarchy;
+        style.memory_sort = wishes.memory.then(|| match wishes.sort.as_deref() {
+            Some(more) if more.starts_with('+') => format!("{MEMORY_SORT},{}", &more[1..]),
+            // perf's name for the empty column that this word adds.
+            Some(sort) if sort.contains("symbol") => format!("{sort},ipc_null"),
+            sort => sort.unwrap_or(MEMORY_SORT).to_owned(),
+        });
         call_graph.style.skips_first =
             wishes.fields.is_none() && wishes.sort.as_ref().is_some_and(|sort| sort.starts_with("sym"));
         style.graph = call_graph.is_on.then_some(call_graph.style);
@@ -83,6 +103,22 @@ fn table() -> Table<Options> {
         .include(Structure::flags(), |options| &mut options.structure)
         .switch("--stdio", "Write the table as text", |_, _| ())
         .following(
+            "--stdio-color WHEN",
+            "Color percentages: always, never or auto [auto]",
+            |options, value| {
+                let color = match value.map_or(Ok("always"), Value::text)? {
+                    "always" => Some(true),
+                    "never" => Some(false),
+                    "auto" => None,
+                    _ => bail!("expected always, never or auto"),
+                };
+                set(&mut options.color, color)
+            },
+        )
+        .switch("-T --threads", "Add each thread's counts, which record -s stores", |it, on| {
+            it.thread_counts = on
+        })
+        .following(
             "-g --call-graph HOW",
             "Any of graph|fractal|flat|folded|none, a least percentage, a limit, caller|callee, \
              function|address|srcline, percent|period|count",
@@ -97,10 +133,10 @@ fn table() -> Table<Options> {
             set(&mut options.call_graph.style.threshold, options.style.percent_limit)
         })
         .lacking(
-            "-v --verbose, -T --threads, -m --modules, -M --disassembler-style, --addr2line, --addr2line-style, \
-             --asm-raw, --branch-history, --disable-order, --mem-mode, --objdump, --parallelism, \
+            "-v --verbose, -m --modules, -M --disassembler-style, --addr2line, --addr2line-style, \
+             --asm-raw, --branch-history, --disable-order, --objdump, --parallelism, \
              --percent-type, --prefix, --prefix-strip, --pretty, --samples, --show-on-off-events, \
-             --show-ref-call-graph, --socket-filter, --source, --stdio-color, --stitch-lbr, --switch-off, \
+             --show-ref-call-graph, --socket-filter, --source, --stitch-lbr, --switch-off, \
              --switch-on, --total-cycles, --tui, --gtk, --ignore-vmlinux",
         )
 }
@@ -128,6 +164,7 @@ fn summing_flags() -> Table<Settings> {
         .switch("--raw-trace", "Show tracepoint fields as they are stored", |it, on| it.wishes.raw_trace = on)
         .switch("--full-source-path", "Show source files with their directories", |it, on| it.full_paths = on)
         .switch("-b --branch-stack", "Count taken branches [on if recorded]", |it, on| it.branches = Some(on))
+        .switch("--mem-mode", "Sum memory accesses by their cost", |it, on| it.wishes.memory = on)
         .switch("--group", "Show events side by side [on for groups]", |it, on| it.group = Some(on))
         .value("--group-sort-idx N", "Order a group's rows by its event N, from 0", |settings, value| {
             set(&mut settings.group_sort_index, value.parse::<usize>()?)

@@ -1,6 +1,7 @@
 //! `record --off-cpu`, against workloads that measure their own waits.
 
 mod accuracy;
+mod call_sites;
 mod failures;
 mod output;
 mod profile;

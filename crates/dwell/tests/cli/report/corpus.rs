@@ -49,3 +49,15 @@ fn branches_have_their_own_keys() {
     let flag_sets = ["-b -n -s comm,cycles", "-s abort,in_tx", "--no-branch-stack -g none -s comm,dso"];
     assert!(compare(&need!(corpus), "7.3", "branch-stack", &flag_sets) >= 4);
 }
+
+#[test]
+fn memory_accesses_have_their_own_keys() {
+    need!(reference_perf);
+    let flag_sets = [
+        "-s weight,local_weight,ins_lat,local_ins_lat,p_stage_cyc,code_page_size",
+        "--mem-mode -n -s mem,snoop,tlb,locked,blocked",
+        "--mem-mode -s symbol_daddr,dso_daddr",
+        "--mem-mode",
+    ];
+    assert!(compare(&need!(corpus), "7.3", "weight", &flag_sets) >= 1);
+}

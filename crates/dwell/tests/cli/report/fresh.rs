@@ -190,3 +190,24 @@ fn a_clock_by_thread_binary_and_time() {
         assert_same_text(&text_of(&sandbox, "perf", flags), &text_of(&sandbox, "dwell", flags), flags);
     }
 }
+
+#[test]
+fn large_percentages_are_colored() {
+    need!(reference_perf);
+    let flag_sets =
+        ["--no-inline --stdio-color always", "--stdio-color -g none", "--stdio-color never -g none"];
+    assert_same(&recorded("faults.c", &format!("{FAULTS} -g")), &flag_sets);
+}
+
+#[test]
+fn each_thread_has_its_counts() {
+    need!(reference_perf);
+    let sandbox = Sandbox::new();
+    sandbox.run("perf record -q -s -e page-faults:u,task-clock:u sh -c '/bin/true; /bin/true; :'");
+    let [theirs, ours] = ["perf", "dwell"].map(|tool| {
+        let text = text_of(&sandbox, tool, "-T");
+        text[text.find(" PID ").expect("a table of threads")..].to_owned()
+    });
+    assert!(theirs.lines().count() >= 3, "{theirs}");
+    assert_eq!(theirs, ours);
+}

@@ -9,7 +9,7 @@ fn a_bad_flag_is_refused_with_its_cause() {
     for (flags, cause) in [
         ("-s comm,nonsense", "'nonsense' is neither a sort key"),
         ("-F ,", "the list of keys is empty"),
-        ("-s snoop", "perf has the sort key 'snoop'"),
+        ("-s dcacheline", "perf has the sort key 'dcacheline'"),
         ("-g sideways", "'sideways' is neither a number nor one of graph"),
         ("-g 101", "'101' is not a percentage"),
         ("--percent-limit nan", "'nan' is not a percentage"),
@@ -22,7 +22,8 @@ fn a_bad_flag_is_refused_with_its_cause() {
         ("-x", "give -p"),
         ("-H -F comm", "can't be used together"),
         ("one two", "unexpected argument 'two'"),
-        ("--mem-mode", "--mem-mode"),
+        ("--mem-mode -b", "can't be used together"),
+        ("--stdio-color red", "always, never or auto"),
         ("-i missing", "missing"),
     ] {
         let finished = sandbox.try_run(&format!("dwell report {flags}"));
@@ -40,6 +41,9 @@ fn what_was_not_recorded_is_refused_with_the_remedy() {
         ("-s parent", "record with -g"),
         ("-b", "record -b"),
         ("-s symbol_from", "record -b"),
+        ("--mem-mode", "record with -d"),
+        ("-s snoop", "record with -d"),
+        ("-T", "record with -s"),
         ("--latency", "--switch-events"),
         ("-s parallelism", "--switch-events"),
         ("-s trace_fields", "needs a recording of tracepoints"),
