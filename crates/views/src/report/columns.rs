@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use dwell_analysis::histogram::{Access, Column, Histogram, Key, Measure, Place, Row, Spot, Value};
+use dwell_analysis::histogram::{
+    Access, Column, Histogram, Key, Measure, Place, Row, SourcePart, Spot, Value,
+};
 use dwell_format::CpuMode;
 
 use super::{Style, access, colored};
@@ -161,7 +163,7 @@ impl Laid<'_> {
                 Place::Address(_) => ADDRESS_DIGITS + 6,
                 Place::Function { name, .. } => length(name) + 4,
             },
-            (Column::Key(Key::Access(_)), Value::BranchDso(_)) if is_free => ADDRESS_DIGITS + 6,
+            (Column::Key(Key::Access(_)), Value::BranchDso(_)) if is_free => ADDRESS_DIGITS,
             (_, Value::Data { variable, .. }) => {
                 variable.as_ref().map_or(ADDRESS_DIGITS + 6, |(name, _)| length(name) + ADDRESS_DIGITS + 6)
             }
@@ -239,7 +241,12 @@ impl Laid<'_> {
                 if let Key::Access(Access::Source(part)) = key {
                     memory::source_part(*bits, *part, &mut text);
                 }
-                filled(text.trim_ascii_start())
+                // As in perf, this one is not padded at the end of a line.
+                if *key == Key::Access(Access::Source(SourcePart::Blocked)) {
+                    Plain(&text).to_string()
+                } else {
+                    filled(&text)
+                }
             }
             (_, Value::Data { address, variable: None, mode }) => {
                 code(&Place::Address(address.cast_signed()), *mode, width)

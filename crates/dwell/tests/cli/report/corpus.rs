@@ -56,8 +56,17 @@ fn memory_accesses_have_their_own_keys() {
     let flag_sets = [
         "-s weight,local_weight,ins_lat,local_ins_lat,p_stage_cyc,code_page_size",
         "--mem-mode -n -s mem,snoop,tlb,locked,blocked",
-        "--mem-mode -s symbol_daddr,dso_daddr",
-        "--mem-mode",
+        // The first sample is the next test's.
+        "--mem-mode --time 13166.2, -s symbol_daddr,dso_daddr",
+        "--mem-mode --time 13166.2,",
     ];
     assert!(compare(&need!(corpus), "7.3", "weight", &flag_sets) >= 1);
+}
+
+#[test]
+fn user_data_that_the_kernel_touched_is_placed_in_its_mapping() {
+    let file = need!(corpus).join("quipper-mem-weight-struct-5.17.data");
+    let arguments = format!("-f -i '{}' -q --time ,13166.2 -F symbol_daddr,dso_daddr", file.display());
+    let text = text_of(&Sandbox::new(), "dwell", &arguments);
+    assert_eq!(Vec::from_iter(text.split_whitespace()), ["[.]", "0x000055ffba5cda08", "islandserver"]);
 }
