@@ -104,6 +104,6 @@ impl Access {
         }
         let variable = tables.function_at(frame).map(|it| (Arc::from(&tables.name_of(&it)[..]), it.offset));
         let mode = if frame.mode == CpuMode::Kernel { CpuMode::Kernel } else { CpuMode::User };
-        Value::Data { address, variable, mode }
+        Value::Data { address: address.cast_signed(), variable, mode }
     }
 }

@@ -49,7 +49,8 @@ pub enum Value {
     },
     /// A data address, with the variable there and the offset in it.
     Data {
-        address: u64,
+        /// Signed, because perf orders the kernel's addresses first.
+        address: i64,
         variable: Option<(Arc<[u8]>, u64)>,
         mode: CpuMode,
     },

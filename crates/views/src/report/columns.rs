@@ -249,7 +249,7 @@ impl Laid<'_> {
                 }
             }
             (_, Value::Data { address, variable: None, mode }) => {
-                code(&Place::Address(address.cast_signed()), *mode, width)
+                code(&Place::Address(*address), *mode, width)
             }
             (_, Value::Data { variable: Some((name, offset)), mode, .. }) => {
                 format!("[{}] {}+{offset:#x}", level(*mode), Plain(name))
