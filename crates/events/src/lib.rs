@@ -15,6 +15,7 @@
 mod error;
 mod event;
 mod legacy;
+pub mod listing;
 pub mod metrics;
 mod modifiers;
 mod pmu;

@@ -70,3 +70,14 @@ pub struct Readout {
     /// The same events and places in each readout of a run, in the same order.
     pub counts: Vec<Count>,
 }
+
+impl Readout {
+    /// The counts with each shared value in its first place only, so that summing gives it once.
+    pub fn summable(&self, counting: &Counting) -> impl Iterator<Item = Count> {
+        let mut given = hashbrown::HashSet::new();
+        self.counts.iter().map(move |&count| {
+            let is_repeat = counting.events[count.event].is_shared && !given.insert(count.event);
+            Count { value: if is_repeat { 0 } else { count.value }, ..count }
+        })
+    }
+}

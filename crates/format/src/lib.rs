@@ -37,6 +37,7 @@ mod ordered;
 mod read;
 pub mod record;
 mod sample;
+pub mod stat_file;
 mod swap;
 mod units;
 mod write;

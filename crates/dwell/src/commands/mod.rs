@@ -2,6 +2,7 @@
 
 mod buildid;
 mod evlist;
+mod list;
 mod record;
 mod report;
 mod script;
@@ -24,6 +25,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("buildid-list", "List the build ids in a recording", buildid::list::run),
     ("evlist", "List the events of a recording", evlist::run),
     ("help", "Show the commands, or one command's flags", help),
+    ("list", "List the events and metrics of this machine", list::run),
     ("record", "Sample a command, processes or CPUs into perf.data", record::run),
     ("report", "Sum a recording's samples by function, thread or any other key", report::run),
     ("script", "Print each sample of a recording", script::run),

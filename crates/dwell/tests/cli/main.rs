@@ -5,6 +5,7 @@ mod support;
 
 mod inspect;
 mod lifecycle;
+mod list;
 mod off_cpu;
 mod record;
 mod report;

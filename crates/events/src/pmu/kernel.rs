@@ -9,6 +9,8 @@ use super::{Alias, Class, Encoding, Pmu, TermFormat, entries, parse_cpu_list, re
 use crate::vendor::Vendor;
 use crate::{Problem, legacy};
 
+const STAND_IN: &str = "default_core";
+
 /// Files that sit beside an event's and say more of it.
 const SIDE_FILES: [&str; 4] = [".unit", ".scale", ".per-pkg", ".snapshot"];
 
@@ -66,7 +68,7 @@ impl KernelPmu {
 
     /// Stands in where sysfs shows no core PMU, so that `cycles` parses and the kernel has the last word.
     pub fn default_core(devices: &Path) -> Self {
-        let name = String::from("default_core");
+        let name = String::from(STAND_IN);
         Self {
             path: devices.join(&name),
             name,
@@ -115,6 +117,10 @@ impl Pmu for KernelPmu {
 
     fn class(&self) -> Class {
         self.class
+    }
+
+    fn is_stand_in(&self) -> bool {
+        self.name == STAND_IN
     }
 
     fn cpus(&self) -> Option<&[u32]> {

@@ -101,6 +101,11 @@ pub trait Pmu: Debug + Send + Sync {
     /// What it is.
     fn class(&self) -> Class;
 
+    /// Whether it only stands in for a core PMU that the machine lacks.
+    fn is_stand_in(&self) -> bool {
+        false
+    }
+
     /// The CPUs on which its events are opened, if not all.
     fn cpus(&self) -> Option<&[u32]> {
         None

@@ -3,6 +3,7 @@
 mod against_perf;
 mod errors;
 mod machines;
+mod metrics;
 mod parsing;
 mod properties;
 mod vendor;

@@ -1,5 +1,6 @@
 //! `dwell script`.
 
+mod counts;
 mod options;
 
 use std::ffi::OsString;
@@ -7,6 +8,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use dwell_format::stat_file::holds_counts;
 use dwell_replay::{Batch, Replay};
 use dwell_views::dump::{Command, Dump};
 use dwell_views::script::{self, EventFiles, Script};
@@ -17,6 +19,9 @@ use crate::input::Session;
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let Options { input, view, header, dump, per_event, .. } = Options::parse(arguments)?;
     let Some(reader) = header.open(&input.source)? else { return Ok(ExitCode::SUCCESS) };
+    if holds_counts(reader.header()) && !dump {
+        return counts::run(&input, reader);
+    }
     let mut session = Session::new(&input, reader)?.streaming();
     let mut script = Script::new(view, session.filter.clone(), &session.replay)?;
     if dump {
