@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use crate::need;
 use crate::support::Sandbox;
 
 /// Prints each object of `list -j` on a line, without the descriptions, which are dwell's own.
@@ -15,7 +14,8 @@ fn made_up_machine(sandbox: &Sandbox) -> &'static str {
         fs::create_dir_all(sandbox.path(name).parent().unwrap()).unwrap();
         fs::write(sandbox.path(name), format!("{text}\n")).unwrap();
     };
-    for (pmu, kind) in [("cpu_core", "4"), ("cpu_atom", "8"), ("uncore_imc_0", "20"), ("uncore_imc_1", "21")] {
+    for (pmu, kind) in [("cpu_core", "4"), ("cpu_atom", "8"), ("uncore_imc_0", "20"), ("uncore_imc_1", "21")]
+    {
         let own = match pmu.starts_with("cpu") {
             true => [("cpus", "0"), ("events/loads", "event=1,umask=?")],
             false => [("cpumask", "0"), ("events/cas", "event=4")],
@@ -43,7 +43,8 @@ fn names_and_definitions_are_perfs() {
     need!(reference_perf);
     let sandbox = Sandbox::new();
     for filter in ["sw", "metric", "metricgroup", "Default2", "faults", "'sched:sched_w*'"] {
-        let [ours, theirs] = ["dwell", "perf"].map(|it| sandbox.run(&format!("{it} list --raw-dump {filter}")).out);
+        let [ours, theirs] =
+            ["dwell", "perf"].map(|it| sandbox.run(&format!("{it} list --raw-dump {filter}")).out);
         assert!(ours == theirs && !ours.is_empty(), "{filter}:\n{ours}\n{theirs}");
     }
     for line in [format!("list -j sw metric 'sched:*' | {FLATTEN}"), "list --no-desc sw".into()] {
@@ -57,7 +58,8 @@ fn a_made_up_machines_events_are_named_as_by_perf() {
     let sandbox = Sandbox::new();
     let machine = made_up_machine(&sandbox);
     let list = |tool: &str, words: &str| sandbox.run(&format!("{machine} {tool} list {words}")).out;
-    for words in ["--raw-dump /cas/ /loads,", "--raw-dump -v /cas/", &format!("-j /cas/ /loads, | {FLATTEN}")] {
+    for words in ["--raw-dump /cas/ /loads,", "--raw-dump -v /cas/", &format!("-j /cas/ /loads, | {FLATTEN}")]
+    {
         assert!(list("dwell", words).contains("/cas/"));
         assert_eq!(list("dwell", words), list("perf", words));
     }
@@ -79,7 +81,9 @@ fn filters_and_flags_narrow_and_widen() {
 
     assert_eq!(list("--no-desc l2.hits"), "\ncaches:\n  l2.hits\n");
     assert!(list("l2.hits").ends_with("[Hits \"L2\". Unit: cpu_core]\n"));
-    assert!(list("-v --details l2.hits").ends_with("[At length. Unit: cpu_core]\n        cpu_core/event=0x24/\n"));
+    assert!(
+        list("-v --details l2.hits").ends_with("[At length. Unit: cpu_core]\n        cpu_core/event=0x24/\n")
+    );
     assert!(list("--details l2_share").ends_with("Mem:\n  l2_share\n       [l2.hits / cycles]\n"));
     assert!(list(&format!("-j -o out && {FLATTEN} <out")).contains("('EventName', 'l2.hits')"));
 }
@@ -98,6 +102,8 @@ fn what_can_only_be_counted_is_not_recorded() {
     let sandbox = Sandbox::new();
     let machine = made_up_machine(&sandbox);
     for event in ["duration_time", "tool/user_time/", "'{cpu-clock,system_time}'", "temp1"] {
-        sandbox.try_run(&format!("{machine} dwell record -o out -e {event} true")).assert_refused("not sampled");
+        sandbox
+            .try_run(&format!("{machine} dwell record -o out -e {event} true"))
+            .assert_refused("not sampled");
     }
 }

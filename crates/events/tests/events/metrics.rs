@@ -18,7 +18,11 @@ const RUN: Run = Run {
 
 /// Compiles the first of some metrics, which are named `m0`, `m1` and so on.
 fn compile<T: ToString>(texts: &[T]) -> Result<Formula, Error> {
-    let define = |(index, text): (usize, &T)| Metric { name: format!("m{index}"), expression: text.to_string(), ..Metric::default() };
+    let define = |(index, text): (usize, &T)| Metric {
+        name: format!("m{index}"),
+        expression: text.to_string(),
+        ..Metric::default()
+    };
     let defined: Vec<_> = texts.iter().enumerate().map(define).collect();
     let pmus = Pmus::new("/nonexistent");
     Metrics::new(&pmus, &defined).unwrap().formula(&defined[0], &RUN)
@@ -123,7 +127,10 @@ fn a_vendors_metric_keeps_to_its_own_kind_of_core() {
     assert_eq!(formula.events(), ["cpu_core/instructions/", "cs", "faults"]);
     for (work, is_past) in [(1.0, false), (4.0, true)] {
         let outcome = formula.evaluate(|event| Some(Input::of([work, 4.0, 1.0][event]))).unwrap();
-        assert_eq!((outcome.value, formula.unit(), outcome.is_past_threshold), (12.5 * work, "%", Some(is_past)));
+        assert_eq!(
+            (outcome.value, formula.unit(), outcome.is_past_threshold),
+            (12.5 * work, "%", Some(is_past))
+        );
     }
     assert_eq!(metrics.formula(share, &Run { thresholds: false, ..RUN }).unwrap().events().len(), 2);
 }
@@ -144,7 +151,12 @@ fn formulas() -> impl Strategy<Value = (String, f64)> {
 
 fn config() -> ProptestConfig {
     let cases = std::env::var("DWELL_FUZZ_CASES").map_or(256, |cases| cases.parse().unwrap());
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 proptest! {

@@ -107,7 +107,8 @@ impl Setup {
         let get = |tag| pairs.get(2 * pairs.iter().step_by(2).position(|it| it == tag)? + 1);
         let level = get(setting::CACHE_LEVEL);
         // The perf that knew no caches knew no clusters either, and numbered what follows them lower.
-        let code = get(setting::SUMMING).map(|it| if level.is_none() && it > 3 { it.saturating_add(2) } else { it });
+        let code =
+            get(setting::SUMMING).map(|it| if level.is_none() && it > 3 { it.saturating_add(2) } else { it });
         let summing = match code {
             Some(0) => Summing::Cpu,
             Some(2) => Summing::Socket,
@@ -119,6 +120,10 @@ impl Setup {
             Some(9) => Summing::Node,
             _ => Summing::Global,
         };
-        Self { summing, interval_ms: get(setting::INTERVAL).unwrap_or(0), is_unscaled: get(setting::SCALE) == Some(0) }
+        Self {
+            summing,
+            interval_ms: get(setting::INTERVAL).unwrap_or(0),
+            is_unscaled: get(setting::SCALE) == Some(0),
+        }
     }
 }

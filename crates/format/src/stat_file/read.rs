@@ -27,7 +27,8 @@ pub enum StatError {
 /// Whether a recording was made by `stat record`. perf's pipes don't say so, but none of their
 /// events has a period.
 pub fn holds_counts(header: &Header) -> bool {
-    let is_counted = |event: &Event| event.attr.sample_period == 0 && event.attr.sample_type == SampleType::IDENTIFIER;
+    let is_counted =
+        |event: &Event| event.attr.sample_period == 0 && event.attr.sample_type == SampleType::IDENTIFIER;
     header.features.has(Feature::STAT) || !header.events.is_empty() && header.events.iter().all(is_counted)
 }
 
@@ -128,9 +129,9 @@ impl State {
             self.describe(record, header)?;
         }
         match Note::parse(record)? {
-            Some(Note::Stat(value)) => {
-                self.count(value, header).ok_or_else(|| record.cursor().fault("a count of a known event and thread"))?
-            }
+            Some(Note::Stat(value)) => self
+                .count(value, header)
+                .ok_or_else(|| record.cursor().fault("a count of a known event and thread"))?,
             Some(Note::StatRound { time, .. }) => return Ok(Some(self.end_round(time))),
             _ => {}
         }
@@ -141,7 +142,8 @@ impl State {
         for event in header.events.iter().skip(self.counting.events.len()) {
             if event.ids.iter().all(|&id| id == 0) {
                 self.idless.push(self.counting.events.len());
-                self.idless_read.extend(self.idless.last().filter(|_| event.attr.kind >= FIRST_UNOPENED_KIND));
+                self.idless_read
+                    .extend(self.idless.last().filter(|_| event.attr.kind >= FIRST_UNOPENED_KIND));
             }
             self.counting.events.push(counted(event));
         }
@@ -179,7 +181,8 @@ impl State {
             update::UNSUPPORTED => event.unsupported = Some(text),
             update::SCALE => {
                 let fault = cursor.fault("a finite scale");
-                event.scale = Some(f64::from_bits(cursor.u64("a scale")?)).filter(|it| it.is_finite()).ok_or(fault)?;
+                event.scale =
+                    Some(f64::from_bits(cursor.u64("a scale")?)).filter(|it| it.is_finite()).ok_or(fault)?;
             }
             update::LEADER => event.leader = Some(cursor.u64("a leader")? as usize).filter(|&it| it < count),
             update::NATURE => {
@@ -250,7 +253,14 @@ fn counted(event: &Event) -> Counted {
         FIRST_UNOPENED_KIND..TOOL_KIND => (config >> 16 != ENERGY_SENSOR, false),
         _ => (false, false),
     };
-    Counted { name: event.name.clone(), attr: event.attr.clone(), scale: 1.0, is_level, is_shared, ..Counted::default() }
+    Counted {
+        name: event.name.clone(),
+        attr: event.attr.clone(),
+        scale: 1.0,
+        is_level,
+        is_shared,
+        ..Counted::default()
+    }
 }
 
 fn threads(record: Record<'_>) -> Result<Vec<(Tid, Vec<u8>)>, Malformed> {
@@ -258,7 +268,10 @@ fn threads(record: Record<'_>) -> Result<Vec<(Tid, Vec<u8>)>, Malformed> {
     let cursor = &mut record.cursor();
     let mut threads = Vec::new();
     for _ in 0..cursor.u64(WHAT)? {
-        threads.push((Tid(cursor.u64(WHAT)? as i32), crate::cursor::until_nul(cursor.bytes(16, WHAT)?).to_vec()));
+        threads.push((
+            Tid(cursor.u64(WHAT)? as i32),
+            crate::cursor::until_nul(cursor.bytes(16, WHAT)?).to_vec(),
+        ));
     }
     threads.retain(|(tid, _)| tid.0 >= 0);
     Ok(threads)

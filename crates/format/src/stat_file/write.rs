@@ -64,7 +64,9 @@ impl StatEncoder {
                 out.put_u64(id(count.event));
                 out.put_u32(cpu.unwrap_or(u32::MAX));
                 out.put_u32(thread.unwrap_or(0));
-                [count.value, count.enabled.0, count.running.0].into_iter().for_each(|word| out.put_u64(word));
+                [count.value, count.enabled.0, count.running.0]
+                    .into_iter()
+                    .for_each(|word| out.put_u64(word));
             });
         }
         Record::write(Kind::STAT_ROUND, Misc::NONE, &mut out, |out| {

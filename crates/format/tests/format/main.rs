@@ -6,5 +6,6 @@ mod made_up;
 mod mutation;
 mod order;
 mod round_trip;
+mod stat_file;
 mod support;
 mod unusual;
