@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use super::{Setup, update};
 use crate::counts::{Count, Counted, Counting, Place, Readout};
 use crate::note::{Note, StatValue};
-use crate::{Chunk, Error, Event, Feature, Header, Kind, Malformed, Nanos, Reader, Record, SampleType, Tid};
+use crate::{Chunk, Error, Event, Feature, Header, Kind, Malformed, Nanos, Reader, Record, Tid};
 
 /// perf's types for what it reads without the kernel: hwmon chips from the first, and at last its own.
 const FIRST_UNOPENED_KIND: u32 = 0xffff_0000;
@@ -24,11 +24,12 @@ pub enum StatError {
     NoCounts,
 }
 
-/// Whether a recording was made by `stat record`. perf's pipes don't say so, but none of their
-/// events has a period.
+/// Whether a recording was made by `stat record`. perf's pipes don't say so, but their events
+/// are all read and never sampled.
 pub fn holds_counts(header: &Header) -> bool {
-    let is_counted =
-        |event: &Event| event.attr.sample_period == 0 && event.attr.sample_type == SampleType::IDENTIFIER;
+    let is_counted = |Event { attr, .. }: &Event| {
+        attr.sample_period == 0 && attr.sample_type.is_empty() && !attr.read_format.is_empty()
+    };
     header.features.has(Feature::STAT) || !header.events.is_empty() && header.events.iter().all(is_counted)
 }
 
