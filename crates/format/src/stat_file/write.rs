@@ -36,7 +36,7 @@ impl StatEncoder {
     pub fn header(&self, mut features: Features) -> Header {
         features.set_bytes(Feature::STAT, Vec::new());
         let event = |(index, event): (usize, &Counted)| {
-            let attr = Attr { sample_type: SampleType::IDENTIFIER, ..event.attr.clone() };
+            let attr = Attr { sample_type: SampleType::empty(), ..event.attr.clone() };
             Event::new(&event.name, attr, vec![id(index)])
         };
         Header { features, ..Header::new(self.counting.events.iter().enumerate().map(event)) }
