@@ -17,5 +17,6 @@
 //! ```
 
 pub mod call_tree;
+pub mod counts;
 pub mod histogram;
 pub mod thread_counts;

@@ -13,3 +13,4 @@ pub mod readouts;
 pub mod record_text;
 pub mod report;
 pub mod script;
+pub mod stat;
