@@ -19,6 +19,7 @@
 
 mod binaries;
 mod containers;
+pub mod counting;
 mod destination;
 mod error;
 pub mod host;

@@ -177,18 +177,18 @@ fn settle(request: &mut Request, error: &io::Error, target: &Target) -> bool {
 }
 
 /// Adds the `u` modifier in the form that the rest of the name calls for.
-fn user_only_name(name: &str) -> String {
+pub(crate) fn user_only_name(name: &str) -> String {
     if name.contains(['/', ':']) { format!("{name}u") } else { format!("{name}:u") }
 }
 
-fn is_unsupported(error: &io::Error) -> bool {
+pub(crate) fn is_unsupported(error: &io::Error) -> bool {
     matches!(
         error.raw_os_error(),
         Some(libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::ENOSYS)
     )
 }
 
-fn explain(request: &Request, cause: io::Error, target: &Target) -> OpenError {
+pub(crate) fn explain(request: &Request, cause: io::Error, target: &Target) -> OpenError {
     let event = request.name.clone();
     if is_unsupported(&cause) {
         let wants_branches = !request.attr.branch_sample_type.is_empty();

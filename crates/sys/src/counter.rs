@@ -18,6 +18,7 @@ pub struct Scope {
 #[derive(Debug)]
 pub struct Counter(File);
 
+const FLAG_PID_CGROUP: libc::c_ulong = 1 << 2;
 const FLAG_FD_CLOEXEC: libc::c_ulong = 1 << 3;
 const PERF_IOCTL: u32 = b'$' as u32;
 const ENABLE: libc::Ioctl = libc::_IO(PERF_IOCTL, 0);
@@ -30,6 +31,26 @@ const ID: libc::Ioctl = libc::_IOR::<*mut u64>(PERF_IOCTL, 7);
 impl Counter {
     /// Opens the event that the encoded `perf_event_attr` describes, in `leader`'s group if given.
     pub fn open(attr: &[u8], scope: Scope, leader: Option<&Counter>) -> io::Result<Self> {
+        Self::open_with(attr, scope, leader, FLAG_FD_CLOEXEC)
+    }
+
+    /// Opens an event that counts on `cpu` while a thread of the cgroup whose directory is given runs.
+    pub fn open_in_cgroup(
+        attr: &[u8],
+        cgroup: &File,
+        cpu: Option<u32>,
+        leader: Option<&Counter>,
+    ) -> io::Result<Self> {
+        let scope = Scope { tid: Some(cgroup.as_raw_fd().cast_unsigned()), cpu };
+        Self::open_with(attr, scope, leader, FLAG_FD_CLOEXEC | FLAG_PID_CGROUP)
+    }
+
+    fn open_with(
+        attr: &[u8],
+        scope: Scope,
+        leader: Option<&Counter>,
+        flags: libc::c_ulong,
+    ) -> io::Result<Self> {
         let stated = attr.get(4..8).and_then(|size| size.try_into().ok()).map(u32::from_ne_bytes);
         if attr.len() < 64 || stated != u32::try_from(attr.len()).ok() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the attr's size is not its length"));
@@ -42,9 +63,8 @@ impl Counter {
         // The kernel writes its own size into an attr that it finds too large.
         let mut attr = attr.to_vec();
         // SAFETY: The kernel touches only as many bytes of `attr` as it states, checked above.
-        let fd = unsafe {
-            libc::syscall(libc::SYS_perf_event_open, attr.as_mut_ptr(), tid, cpu, leader, FLAG_FD_CLOEXEC)
-        };
+        let fd =
+            unsafe { libc::syscall(libc::SYS_perf_event_open, attr.as_mut_ptr(), tid, cpu, leader, flags) };
         if fd < 0 {
             return Err(io::Error::last_os_error());
         }

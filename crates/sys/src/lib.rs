@@ -12,6 +12,7 @@ pub mod bpf;
 mod clock;
 mod counter;
 pub mod cpus;
+pub mod family;
 mod inode;
 pub mod limits;
 mod mapped_file;
@@ -21,7 +22,7 @@ mod ring;
 mod signals;
 mod workload;
 
-pub use clock::Clock;
+pub use clock::{Clock, time_stamp_counter};
 pub use counter::{Counter, Scope};
 pub use inode::inode_generation;
 pub use mapped_file::MappedFile;

@@ -13,6 +13,24 @@ pub fn raise_descriptor_limit() -> u64 {
     raise(Resource::Nofile)
 }
 
+/// The limit on open descriptors as it was. Dropping this puts it back, for the next child to inherit.
+#[derive(Debug)]
+pub struct SavedDescriptorLimit(Rlimit);
+
+impl SavedDescriptorLimit {
+    /// The limit of this moment.
+    pub fn now() -> Self {
+        Self(rustix::process::getrlimit(Resource::Nofile))
+    }
+}
+
+impl Drop for SavedDescriptorLimit {
+    fn drop(&mut self) {
+        // Lowering a soft limit is always allowed.
+        let _ = rustix::process::setrlimit(Resource::Nofile, self.0);
+    }
+}
+
 /// Raises the limit on locked memory as far as it goes, and returns it in bytes.
 pub fn raise_locked_memory_limit() -> u64 {
     raise(Resource::Memlock)

@@ -91,6 +91,13 @@ impl Workload {
         Err(SpawnError { program: self.program.clone(), cause })
     }
 
+    /// Whether the child has ended. It is not reaped, so /proc still tells of it.
+    pub fn has_ended(&self) -> bool {
+        use rustix::process::{Pid, WaitId, WaitIdOptions as Options, waitid};
+        let peek = |pid| waitid(WaitId::Pid(pid), Options::EXITED | Options::NOHANG | Options::NOWAIT);
+        self.exit.is_some() || !matches!(Pid::from_raw(self.pid).map(peek), Some(Ok(None)))
+    }
+
     /// How the child ended, if it has.
     pub fn try_wait(&mut self) -> io::Result<Option<Exit>> {
         self.reap(libc::WNOHANG)
@@ -142,28 +149,31 @@ impl Workload {
     }
 
     fn reap(&mut self, options: libc::c_int) -> io::Result<Option<Exit>> {
-        if self.exit.is_some() {
-            return Ok(self.exit);
+        if self.exit.is_none() {
+            self.exit = reap(self.pid, options)?;
         }
-        let mut status = 0;
-        // SAFETY: A zeroed rusage is valid, and wait4 writes only to the two values it is given.
-        let (reaped, usage) = unsafe {
-            let mut usage: libc::rusage = mem::zeroed();
-            (libc::wait4(self.pid, &mut status, options, &mut usage), usage)
-        };
-        if reaped < 0 {
-            let error = io::Error::last_os_error();
-            return if error.kind() == io::ErrorKind::Interrupted { Ok(None) } else { Err(error) };
-        }
-        let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-        self.exit = (reaped != 0).then(|| Exit {
-            status: ExitStatus::from_raw(status),
-            user_time: duration(usage.ru_utime),
-            system_time: duration(usage.ru_stime),
-            peak_memory: usage.ru_maxrss as u64 * 1024,
-        });
         Ok(self.exit)
     }
+}
+
+pub(crate) fn reap(pid: libc::pid_t, options: libc::c_int) -> io::Result<Option<Exit>> {
+    let mut status = 0;
+    // SAFETY: A zeroed rusage is valid, and wait4 writes only to the two values it is given.
+    let (reaped, usage) = unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        (libc::wait4(pid, &mut status, options, &mut usage), usage)
+    };
+    if reaped < 0 {
+        let error = io::Error::last_os_error();
+        return if error.kind() == io::ErrorKind::Interrupted { Ok(None) } else { Err(error) };
+    }
+    let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    Ok((reaped != 0).then(|| Exit {
+        status: ExitStatus::from_raw(status),
+        user_time: duration(usage.ru_utime),
+        system_time: duration(usage.ru_stime),
+        peak_memory: usage.ru_maxrss as u64 * 1024,
+    }))
 }
 
 impl Drop for Workload {
