@@ -2,6 +2,7 @@
 
 mod commands;
 mod input;
+mod live;
 mod options;
 
 use std::io::{self, Write};

@@ -12,6 +12,7 @@ pub mod bpf;
 mod clock;
 mod counter;
 pub mod cpus;
+mod descriptor;
 pub mod family;
 mod inode;
 pub mod limits;
@@ -24,6 +25,7 @@ mod workload;
 
 pub use clock::{Clock, time_stamp_counter};
 pub use counter::{Counter, Scope};
+pub use descriptor::duplicate_descriptor;
 pub use inode::inode_generation;
 pub use mapped_file::MappedFile;
 pub use poll::{Readiness, wait_for_input};

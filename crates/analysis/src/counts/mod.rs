@@ -16,6 +16,7 @@
 //! ```
 
 mod lines;
+mod measures;
 mod split;
 mod spread;
 mod tally;
@@ -23,6 +24,7 @@ mod topology;
 
 use dwell_format::Nanos;
 
+pub use measures::Derived;
 pub use split::TimeSplit;
 pub use spread::Spread;
 pub use tally::Tally;
@@ -120,7 +122,11 @@ pub struct Row {
 impl Row {
     /// For how much of the time it was counted, in percent.
     pub fn coverage(&self) -> f64 {
-        if self.running >= self.enabled { 100.0 } else { 100.0 * self.running.0 as f64 / self.enabled.0 as f64 }
+        if self.running >= self.enabled {
+            100.0
+        } else {
+            100.0 * self.running.0 as f64 / self.enabled.0 as f64
+        }
     }
 }
 

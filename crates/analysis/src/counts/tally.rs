@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dwell_events::metrics::Input;
 use dwell_format::counts::{Count, Counted, Counting, Place, Readout};
 use dwell_format::{Nanos, Tid};
 
 use super::lines::{self, Line};
-use super::{Aggregation, Error, Gap, Row, Scope, Settings, Sheet, Spread, Topology, Value};
+use super::measures::Measures;
+use super::{Aggregation, Derived, Error, Gap, Row, Scope, Settings, Sheet, Spread, Topology, Value};
 
 /// The counters of one line in one scope, over one stretch of time.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +40,9 @@ pub struct Tally {
     events: Vec<Counted>,
     lines: Vec<Line>,
     line_of_event: Vec<usize>,
+    measures: Measures,
+    /// For each line, whether it has no rows.
+    hidden: Vec<bool>,
     cpus: BTreeMap<u32, Scope>,
     threads: BTreeMap<Tid, Vec<u8>>,
     /// Where the last interval ended.
@@ -65,14 +70,23 @@ impl Tally {
         Ok(Self {
             settings,
             events: counting.events.clone(),
+            hidden: vec![false; lines.len()],
             lines,
             line_of_event,
+            measures: Measures::default(),
             cpus: counting.cpus.iter().map(place).collect::<Result<_, Error>>()?,
             threads: counting.threads.iter().cloned().collect(),
             previous: Readout::default(),
             runs: Cells::default(),
             elapsed: Vec::new(),
         })
+    }
+
+    /// Puts metrics beside the rows. `is_hidden` picks, by index, events that only they need.
+    pub fn derive(&mut self, metrics: &[Derived], is_hidden: impl Fn(usize) -> bool) {
+        self.hidden =
+            self.lines.iter().map(|line| line.events.iter().all(|&event| is_hidden(event))).collect();
+        self.measures = Measures::new(metrics, &self.events, &self.lines, &self.hidden);
     }
 
     /// What was counted since the last call, or since the run began.
@@ -89,6 +103,11 @@ impl Tally {
         let sums = self.sums(readout, &self.previous);
         self.runs.add(sums);
         self.elapsed.push(readout.elapsed);
+    }
+
+    /// Leaves the runs so far out of later summaries.
+    pub fn forget_runs(&mut self) {
+        (self.runs, self.elapsed) = Default::default();
     }
 
     /// The mean of the runs that have ended.
@@ -111,7 +130,9 @@ impl Tally {
     fn sums(&self, now: &Readout, before: &Readout) -> BTreeMap<(usize, Scope), Sum> {
         let mut sums = BTreeMap::<_, Sum>::new();
         for (index, count) in now.counts.iter().enumerate() {
-            let Some((event, scope)) = self.events.get(count.event).zip(self.scope(count.place)) else { continue };
+            let Some((event, scope)) = self.events.get(count.event).zip(self.scope(count.place)) else {
+                continue;
+            };
             let earlier = before.counts.get(index).copied().unwrap_or_default();
             let sum = sums.entry((self.line_of_event[count.event], scope)).or_default();
             if event.is_shared && sum.value.is_some() {
@@ -148,7 +169,9 @@ impl Tally {
         let opened: BTreeSet<usize> = sums.keys().map(|&(line, _)| line).collect();
         let places: Vec<Place> = match self.settings.aggregation {
             Aggregation::Global => vec![Place::default()],
-            Aggregation::Thread => self.threads.keys().map(|&tid| Place { cpu: None, tid: Some(tid) }).collect(),
+            Aggregation::Thread => {
+                self.threads.keys().map(|&tid| Place { cpu: None, tid: Some(tid) }).collect()
+            }
             _ => self.cpus.keys().map(|&cpu| Place { cpu: Some(cpu), tid: None }).collect(),
         };
         for line in (0..self.lines.len()).filter(|line| !opened.contains(line)) {
@@ -162,9 +185,10 @@ impl Tally {
         let aggregation = self.settings.aggregation;
         let mut gaps = BTreeMap::<Gap, Vec<String>>::new();
         let mut rows = Vec::new();
-        for ((line, scope), cell) in &cells.0 {
+        for ((line, scope), cell) in cells.0.iter().filter(|((line, _), _)| !self.hidden[*line]) {
             let gap = self.gap(&self.lines[*line], cell);
-            let row = self.row(&self.lines[*line], scope, cell, gap.as_ref());
+            let measures = self.measures.beside(*line, |input| self.input(cells, input, scope));
+            let row = Row { measures, ..self.row(&self.lines[*line], scope, cell, gap.as_ref()) };
             let is_zero = row.value == Value::Counted(0.0) || gap == Some(Gap::Idle);
             if self.settings.hides_zeros && is_zero {
                 continue;
@@ -186,8 +210,19 @@ impl Tally {
         Sheet { aggregation, rows, elapsed, gaps: gaps.into_iter().collect() }
     }
 
+    /// What a metric in `scope` takes from a line. The clock and the like are the same in every scope.
+    fn input(&self, cells: &Cells, line: usize, scope: &Scope) -> Option<Input> {
+        let sources = &self.lines[line].events;
+        let event = &self.events[sources[0]];
+        let anywhere =
+            || cells.0.range((line, Scope::All)..).next().filter(|(key, _)| event.is_shared && key.0 == line);
+        let cell = cells.0.get(&(line, scope.clone())).or_else(|| Some(anywhere()?.1))?;
+        Some(Input { count: cell.value.mean()? / event.scale, sources: sources.len() })
+    }
+
     fn gap(&self, line: &Line, cell: &Cell) -> Option<Gap> {
-        let reasons: Option<Vec<_>> = line.events.iter().map(|&it| self.events[it].unsupported.as_ref()).collect();
+        let reasons: Option<Vec<_>> =
+            line.events.iter().map(|&it| self.events[it].unsupported.as_ref()).collect();
         match reasons {
             _ if cell.value.mean().is_some() => None,
             Some(reasons) => Some(Gap::Unsupported(reasons[0].clone())),

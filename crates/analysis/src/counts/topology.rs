@@ -38,12 +38,31 @@ impl Aggregation {
 pub enum Scope {
     All,
     Cpu(u32),
-    Thread { tid: Tid, name: Vec<u8> },
-    Core { socket: i32, die: i32, core: i32 },
-    Cluster { socket: i32, die: i32, cluster: i32 },
+    Thread {
+        tid: Tid,
+        name: Vec<u8>,
+    },
+    Core {
+        socket: i32,
+        die: i32,
+        core: i32,
+    },
+    Cluster {
+        socket: i32,
+        die: i32,
+        cluster: i32,
+    },
     /// A cache is known by the first of its CPUs.
-    Cache { socket: i32, die: i32, level: u32, id: u32 },
-    Die { socket: i32, die: i32 },
+    Cache {
+        socket: i32,
+        die: i32,
+        level: u32,
+        id: u32,
+    },
+    Die {
+        socket: i32,
+        die: i32,
+    },
     Socket(i32),
     Node(u32),
 }
@@ -120,7 +139,8 @@ impl Topology {
     }
 
     fn cache(&self, cpu: u32, wanted: Option<u32>) -> Option<(u32, u32)> {
-        let caches = self.caches.iter().filter(|(level, cpus)| cpus.has(cpu) && wanted.is_none_or(|it| it == *level));
+        let caches =
+            self.caches.iter().filter(|(level, cpus)| cpus.has(cpu) && wanted.is_none_or(|it| it == *level));
         caches.map(|(level, cpus)| (*level, cpus.0[0].0)).max()
     }
 }

@@ -11,7 +11,7 @@ use dwell_sys::cpus;
 use crate::Target;
 
 /// The value of an event that does not grow, if this machine tells it.
-pub(super) fn value(event: ToolEvent, target: &Target) -> Option<u64> {
+pub fn fact(event: ToolEvent, target: &Target) -> Option<u64> {
     let online = cpu_list("devices/system/cpu/online").unwrap_or_else(|| target.online_cpus().to_vec());
     let distinct = |key: fn(u32) -> Option<String>| {
         online.iter().map(|&cpu| key(cpu)).collect::<Option<BTreeSet<_>>>().map(|keys| keys.len() as u64)
@@ -37,6 +37,11 @@ pub(super) fn value(event: ToolEvent, target: &Target) -> Option<u64> {
         ToolEvent::SystemTscFreq => time_stamp_frequency(),
         ToolEvent::DurationTime | ToolEvent::UserTime | ToolEvent::SystemTime => None,
     }
+}
+
+/// The cluster of cores that a CPU is in. A machine without clusters has one, numbered 0.
+pub fn cluster_of(cpu: u32) -> i32 {
+    topology(cpu, "cluster_id").and_then(|id| id.parse().ok()).map_or(0, |id: i32| id.max(0))
 }
 
 /// The first CPU of each die, for an event that every CPU of one would count alike.

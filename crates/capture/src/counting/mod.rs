@@ -19,6 +19,7 @@ use dwell_sys::{Exit, procfs};
 
 use crate::{OpenError, Selection, Target};
 pub use cgroup::Cgroup;
+pub use facts::{cluster_of, fact};
 pub use queueing::Queueing;
 
 /// Why counting could not start or go on.
@@ -92,6 +93,7 @@ pub struct Counters {
     counting: Counting,
     readers: Vec<Box<dyn Reader>>,
     started: Option<Instant>,
+    stopped: Option<Instant>,
     _limit: SavedDescriptorLimit,
 }
 
@@ -113,7 +115,13 @@ impl Counters {
         let name = |tid| procfs::Stat::of_thread(tid).map(|stat| stat.comm).unwrap_or_default();
         let threads = target.threads().iter().map(|it| (Tid(it.tid.cast_signed()), name(it.tid))).collect();
         let cpus = if target.is_system_wide() { target.cpus().to_vec() } else { Vec::new() };
-        Ok(Self { counting: Counting { events, threads, cpus }, readers, started: None, _limit: saved_limit })
+        Ok(Self {
+            counting: Counting { events, threads, cpus },
+            readers,
+            started: None,
+            stopped: None,
+            _limit: saved_limit,
+        })
     }
 
     /// What is counted.
@@ -141,17 +149,18 @@ impl Counters {
 
     /// Every counter's value since the start.
     pub fn read(&mut self) -> Result<Readout, CountError> {
-        let elapsed = self.started.map_or(Nanos(0), |started| Nanos(started.elapsed().as_nanos() as u64));
+        let now = self.stopped.unwrap_or_else(Instant::now);
+        let elapsed = Nanos((now - self.started.unwrap_or(now)).as_nanos() as u64);
         let mut counts = Vec::new();
         self.readers.iter_mut().try_for_each(|reader| reader.read(elapsed, &mut counts))?;
         counts.sort_by_key(|count| count.event);
         Ok(Readout { elapsed, counts })
     }
 
-    /// Stops counting, and reads.
-    pub fn finish(&mut self) -> Result<Readout, CountError> {
-        self.readers.iter_mut().try_for_each(|reader| reader.stop())?;
-        self.read()
+    /// Stops the counters and the clock. They can still be read.
+    pub fn stop(&mut self) -> Result<(), CountError> {
+        self.stopped = Some(Instant::now());
+        Ok(self.readers.iter_mut().try_for_each(|reader| reader.stop())?)
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) fn open(
             }
             Source::Tool(ToolEvent::DurationTime) => Ok(Gauge::Clock),
             &Source::Tool(fact) => {
-                facts::value(fact, target).map(Gauge::Fact).ok_or("this machine does not tell it")
+                facts::fact(fact, target).map(Gauge::Fact).ok_or("this machine does not tell it")
             }
             Source::Sensor(sensor) => {
                 Gauge::sensor(sensor.input.clone(), event.snapshot).ok_or("the sensor gives no reading")

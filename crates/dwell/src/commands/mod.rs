@@ -6,6 +6,7 @@ mod list;
 mod record;
 mod report;
 mod script;
+mod stat;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -29,6 +30,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("record", "Sample a command, processes or CPUs into perf.data", record::run),
     ("report", "Sum a recording's samples by function, thread or any other key", report::run),
     ("script", "Print each sample of a recording", script::run),
+    ("stat", "Count the events of a command, processes or CPUs", stat::run),
     ("version", "Show dwell's version", version),
 ];
 

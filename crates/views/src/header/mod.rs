@@ -169,6 +169,6 @@ fn microseconds(time: Nanos) -> String {
     format!("{seconds}.{:06}", fraction / 1000)
 }
 
-fn local(time: Timestamp, layout: &str) -> String {
+pub(crate) fn local(time: Timestamp, layout: &str) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime(layout).to_string()
 }

@@ -28,7 +28,8 @@ impl Csv<'_> {
         event.extend(self.cgroup(row));
         event.extend(self.page.is_repeated().then(|| format!("{:.2}%", row.deviation)));
         event.extend([row.running.0.to_string(), format!("{:.2}", row.coverage())]);
-        let mut metrics = known_measures(row).map(|(caption, value)| [format!("{value:.1}"), self.quoted(caption)]);
+        let mut metrics =
+            known_measures(row).map(|(caption, value)| [format!("{value:.1}"), self.quoted(caption)]);
         self.write_line(out, &[&lead, &event, &metrics.next().unwrap_or_default()]);
         event.fill(String::new());
         metrics.for_each(|metric| self.write_line(out, &[&lead, &event, &metric]));
@@ -50,7 +51,8 @@ impl Csv<'_> {
             self.write_line(out, &[&names.map(|name| self.quoted(name)).collect::<Vec<_>>(), &end]);
         }
         for line in lines {
-            let values = line.values.iter().map(|value| value.map(|it| format!("{it:.1}")).unwrap_or_default());
+            let values =
+                line.values.iter().map(|value| value.map(|it| format!("{it:.1}")).unwrap_or_default());
             let fields: Vec<_> = self.cgroup(line.first).into_iter().chain(values).collect();
             self.write_line(out, &[&self.lead(line.first), &fields, &end]);
         }

@@ -85,7 +85,10 @@ fn gap_note(gap: &Gap, names: &str) -> String {
 
 fn split_note(split: &TimeSplit) -> String {
     let whole = (split.running.0 + split.queued.0 + split.blocked.0).max(1) as f64;
-    let [running, queued, blocked] = [split.running, split.queued, split.blocked].map(|it| 100.0 * it.0 as f64 / whole);
+    let [running, queued, blocked] =
+        [split.running, split.queued, split.blocked].map(|it| 100.0 * it.0 as f64 / whole);
     let advice = if split.is_mostly_waiting() { " `dwell why` shows what it waited for." } else { "" };
-    format!("Of that time: {running:.0}% running, {queued:.0}% waiting for a CPU, {blocked:.0}% blocked.{advice}")
+    format!(
+        "Of that time: {running:.0}% running, {queued:.0}% waiting for a CPU, {blocked:.0}% blocked.{advice}"
+    )
 }

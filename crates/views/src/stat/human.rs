@@ -33,7 +33,8 @@ pub(super) fn write(out: &mut Vec<u8>, page: &Page, with_heading: bool) {
 /// Each metric after the first gets a line of its own.
 fn write_row(out: &mut Vec<u8>, page: &Page, row: &Row, event: &str) {
     let lead = lead(page, row);
-    let mut metrics = known_measures(row).map(|(caption, value)| format!(" # {value:8.1} {}", Plain(caption)));
+    let mut metrics =
+        known_measures(row).map(|(caption, value)| format!(" # {value:8.1} {}", Plain(caption)));
     put!(out, "{lead}{event}{:<METRIC_WIDTH$}", metrics.next().unwrap_or_default());
     if row.deviation > 0.0 {
         put!(out, "  ( +-{:6.2}% )", row.deviation);
@@ -86,7 +87,8 @@ fn scope_width(aggregation: Aggregation) -> usize {
 
 /// The columns before the count.
 fn lead(page: &Page, row: &Row) -> String {
-    let time = if let Stamp::Time(time) = page.stamp { format!("{:>16} ", seconds(time)) } else { String::new() };
+    let time =
+        if let Stamp::Time(time) = page.stamp { format!("{:>16} ", seconds(time)) } else { String::new() };
     let width = scope_width(page.sheet.aggregation);
     match &row.scope {
         Scope::All => time,

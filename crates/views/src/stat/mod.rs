@@ -10,6 +10,9 @@ use dwell_format::Nanos;
 
 pub use footer::Ending;
 
+use crate::header::local;
+use crate::plain::put;
+
 /// How many intervals share one heading.
 const INTERVALS_PER_HEADING: usize = 25;
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
@@ -80,6 +83,13 @@ impl Printer {
         Self { style, intervals: 0 }
     }
 
+    /// Writes the line that opens a run's part of a file. JSON has no comments, so it has none.
+    pub fn file_heading(&self, out: &mut Vec<u8>) {
+        if self.style.form != Form::Json {
+            put!(out, "# started on {}\n\n", local(jiff::Timestamp::now(), "%a %b %e %T %Y"));
+        }
+    }
+
     /// Writes one interval.
     pub fn interval(&mut self, out: &mut Vec<u8>, sheet: &Sheet) {
         let stamp = Stamp::Time(sheet.elapsed.last().copied().unwrap_or_default());
@@ -89,7 +99,11 @@ impl Printer {
                 if self.style.clears {
                     out.extend(CLEAR_SCREEN);
                 }
-                human::write(out, &page, self.style.clears || self.intervals.is_multiple_of(INTERVALS_PER_HEADING));
+                human::write(
+                    out,
+                    &page,
+                    self.style.clears || self.intervals.is_multiple_of(INTERVALS_PER_HEADING),
+                );
             }
             Form::Csv(separator) => csv::write(out, &page, separator, self.intervals == 0),
             Form::Json => json::write(out, &page),
@@ -100,7 +114,8 @@ impl Printer {
     /// Writes the totals. Programs read what follows intervals, so it has neither title nor notes.
     pub fn summary(&self, out: &mut Vec<u8>, sheet: &Sheet, ending: &Ending) {
         let stands_alone = self.intervals == 0;
-        let stamp = if stands_alone || self.style.omits_summary_field { Stamp::Absent } else { Stamp::Summary };
+        let stamp =
+            if stands_alone || self.style.omits_summary_field { Stamp::Absent } else { Stamp::Summary };
         let page = Page { sheet, style: &self.style, stamp };
         match &self.style.form {
             Form::Human => {

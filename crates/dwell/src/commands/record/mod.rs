@@ -7,20 +7,21 @@ mod sample_flags;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use dwell_capture::off_cpu::{self, OffCpu};
-use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target, Tasks};
+use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target};
 use dwell_events::Pmus;
 use dwell_format::features::CommandLine;
 use dwell_format::{Header, SampleType};
 use dwell_sys::{Signal, Signals, Workload, WorkloadOutput};
 use dwell_views::attr_text::Names;
 
-use options::{Named, Options};
+use options::Options;
 use output::Output;
+
+use crate::live::{Named, end_like};
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let (table, mut options) = (options::table(), Options::default());
@@ -32,7 +33,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     if options.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
-    if options.all_cpus && !(options.pids.is_empty() && options.tids.is_empty()) {
+    if options.subject.all_cpus && options.subject.attaches() {
         warn(&options, vec!["-p and -t override -a: other processes are not recorded".into()]);
     }
     let mut output = Output::prepare(&options)?;
@@ -40,7 +41,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let workload_output = if output.is_stdout() { WorkloadOutput::Stderr } else { WorkloadOutput::Inherit };
     let mut workload =
         (!command.is_empty()).then(|| Workload::spawn(&command, workload_output)).transpose()?;
-    let target = Target::new(tasks(&options, workload.as_ref()), options.cpus.clone())?;
+    let target = options.subject.target(workload.as_ref())?;
     let sources = sources(&options, &target)?;
     let mut recorder = Recorder::open(&selections, target, settings(&options), sources)?;
     warn(&options, recorder.take_warnings());
@@ -57,10 +58,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     Ok(match (ending, exit) {
         (Ending::TargetGone, _) | (Ending::Workload, None) => ExitCode::SUCCESS,
         (Ending::Signal(signal), None) => dwell_sys::die_by(signal.as_raw()),
-        (_, Some(exit)) => match exit.status.signal() {
-            Some(signal) => dwell_sys::die_by(signal),
-            None => ExitCode::from(exit.status.code().unwrap_or(1) as u8),
-        },
+        (_, Some(exit)) => end_like(exit.status),
     })
 }
 
@@ -73,7 +71,7 @@ fn record(
     options: &Options,
 ) -> Result<Ending> {
     let mut recording = output.begin(recorder.header(), options)?;
-    let session = Session::start(recorder, workload.as_deref_mut(), signals, options.delay)?;
+    let session = Session::start(recorder, workload.as_deref_mut(), signals, options.subject.delay)?;
     output.commit()?;
     let (ending, summary) = session.run(&mut recording)?;
     workload.iter().for_each(|workload| workload.signal(Signal::TERM));
@@ -82,36 +80,25 @@ fn record(
 }
 
 fn conflict(options: &Options) -> Option<&'static str> {
-    let (has_pids, has_tids) = (!options.pids.is_empty(), !options.tids.is_empty());
     let conflicts = [
         (options.frequency.is_some() && options.period.is_some(), "-F and -c cannot be used together"),
         (options.off_cpu_threshold.is_some() && !options.off_cpu, "--off-cpu-thresh needs --off-cpu"),
-        (has_pids && has_tids, "-p and -t cannot be used together"),
         (options.all_build_ids && options.no_build_ids, "--buildid-all and -B cannot be used together"),
     ];
-    conflicts.into_iter().find_map(|(applies, message)| applies.then_some(message))
+    conflicts
+        .into_iter()
+        .find_map(|(applies, message)| applies.then_some(message))
+        .or(options.subject.conflict())
 }
 
 fn selections(named: &[Named]) -> Result<Vec<Selection>> {
     let pmus = Pmus::from_env();
-    let default = [Named { events: "cycles:P".into(), filters: Vec::new() }];
+    let default = [Named::new("cycles:P")];
     let mut selections = Vec::new();
-    for Named { events, filters } in if named.is_empty() { &default } else { named } {
-        let filter = filters.iter().cloned().reduce(|all, next| format!("({all}) && ({next})"));
-        selections
-            .extend(pmus.parse(events)?.into_iter().map(|group| Selection { group, filter: filter.clone() }));
+    for named in if named.is_empty() { &default } else { named } {
+        selections.extend(named.select(&pmus)?);
     }
     Ok(selections)
-}
-
-/// Beside any other target, a command only says how long to record.
-fn tasks(options: &Options, workload: Option<&Workload>) -> Tasks {
-    match workload {
-        _ if !options.pids.is_empty() => Tasks::Processes(options.pids.clone()),
-        _ if !options.tids.is_empty() => Tasks::Threads(options.tids.clone()),
-        Some(workload) if !options.all_cpus && options.cpus.is_none() => Tasks::Held(workload.pid()),
-        _ => Tasks::All,
-    }
 }
 
 fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
@@ -129,8 +116,8 @@ fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
 fn settings(options: &Options) -> Settings {
     Settings {
         rate: options.frequency.map(Rate::Frequency).or(options.period.map(Rate::Period)),
-        no_inherit: !options.inherit.unwrap_or(options.tids.is_empty()),
-        start_disabled: options.delay.is_some(),
+        no_inherit: !options.subject.inherits(),
+        start_disabled: options.subject.delay.is_some(),
         ..options.settings.clone()
     }
 }

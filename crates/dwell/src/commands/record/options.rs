@@ -1,35 +1,23 @@
 //! The flags of `record`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use dwell_capture::Settings;
 use dwell_capture::off_cpu::Threshold;
-use dwell_sys::{cpus, limits};
+use dwell_sys::limits;
 
 use super::sample_flags;
+use crate::live::{Named, Subject};
 use crate::options::{Table, Value, set};
-
-/// One `-e`, with the filters that followed it.
-#[derive(Debug, Default)]
-pub struct Named {
-    pub events: String,
-    pub filters: Vec<String>,
-}
 
 /// The flags as they were given.
 #[derive(Debug, Default)]
 pub struct Options {
     pub events: Vec<Named>,
-    pub all_cpus: bool,
-    pub cpus: Option<Vec<u32>>,
-    pub pids: Vec<u32>,
-    pub tids: Vec<u32>,
-    pub inherit: Option<bool>,
+    pub subject: Subject,
     pub frequency: Option<u64>,
     pub period: Option<u64>,
-    pub delay: Option<Duration>,
     pub settings: Settings,
     pub off_cpu: bool,
     pub off_cpu_threshold: Option<Threshold>,
@@ -53,7 +41,8 @@ const LACKING: &str = "-G --cgroup, -r --realtime, -S --snapshot, -u --uid, --af
 pub fn table() -> Table<Options> {
     let summary = "Sample a command, running processes or whole CPUs into perf.data.";
     Table::new("record", "[FLAGS] [--] [COMMAND [ARGUMENTS]]", summary)
-        .include(target_flags(), |options| options)
+        .include(Subject::flags(), |options: &mut Options| &mut options.subject)
+        .include(Named::flags("Sample these events, not cycles"), |options| &mut options.events)
         .include(event_flags(), |options| options)
         .include(sample_flags::table(), |options: &mut Options| &mut options.settings)
         .include(output_flags(), |options| options)
@@ -61,37 +50,8 @@ pub fn table() -> Table<Options> {
         .ends_at_operand()
 }
 
-fn target_flags() -> Table<Options> {
-    Table::<Options>::shared()
-        .switch("-a --all-cpus", "Record every process, as when nothing else is named", |it, on| {
-            it.all_cpus = on
-        })
-        .value("-C --cpu CPUS", "Record only these CPUs, such as 0,2-3", |it, value| {
-            set(&mut it.cpus, cpus::parse_list(value.text()?).context("expected CPUs such as 0,2-3")?)
-        })
-        .value("-p --pid PIDS", "Record these running processes", |it, value| add_ids(&mut it.pids, value))
-        .value("-t --tid TIDS", "Record these running threads", |it, value| add_ids(&mut it.tids, value))
-        .switch("-i --no-inherit", "Leave out new threads and processes", |it, on| it.inherit = Some(!on))
-        .value("-D --delay MS", "Wait this long before sampling", |it, value| {
-            let milliseconds =
-                value.parse().context("expected milliseconds; -1 and ranges are not supported")?;
-            set(&mut it.delay, Some(Duration::from_millis(milliseconds)).filter(|delay| !delay.is_zero()))
-        })
-}
-
 fn event_flags() -> Table<Options> {
     Table::<Options>::shared()
-        .value("-e --event EVENTS", "Sample these events, not cycles", |it, value| {
-            it.events.push(Named { events: value.text()?.to_owned(), filters: Vec::new() });
-            Ok(())
-        })
-        .value("--filter FILTER", "Keep the hits of the last -e's tracepoints that match", |it, value| {
-            add_filter(it, value.text()?.to_owned())
-        })
-        .attached("--exclude-perf", "Drop dwell's own hits of the last -e's tracepoints", |it, value| {
-            ensure!(value.is_none(), "it takes no value");
-            add_filter(it, format!("common_pid != {}", std::process::id()))
-        })
         .value("-F --freq HERTZ", "Sample this often, or at the `max` allowed (default 4000)", |it, value| {
             let limit = || limits::max_sample_rate().context("the kernel's limit cannot be read");
             set(&mut it.frequency, if value.0 == "max" { limit()? } else { positive(value)? })
@@ -130,16 +90,6 @@ fn output_flags() -> Table<Options> {
         .switch("-q --quiet", "Print nothing but errors", |it, on| it.quiet = on)
         .switch("-v --verbose", "Show each event as it was opened", |it, on| it.verbose = on)
         .switch("--dry-run", "Check the flags and events, and record nothing", |it, on| it.dry_run = on)
-}
-
-fn add_ids(ids: &mut Vec<u32>, value: &Value) -> Result<()> {
-    ids.extend(value.list::<u32>().context("expected numbers with commas between them")?);
-    Ok(())
-}
-
-fn add_filter(options: &mut Options, filter: String) -> Result<()> {
-    options.events.last_mut().context("it must follow an -e that names tracepoints")?.filters.push(filter);
-    Ok(())
 }
 
 fn positive(value: &Value) -> Result<u64> {
