@@ -156,9 +156,10 @@ impl Tally {
             return (now.running.0 > 0).then_some(now.value.cast_signed() as f64 * event.scale);
         }
         let mut value = now.value.saturating_sub(before.value) as f64;
-        if running.0 == 0 {
+        // A cgroup's counter can count while the kernel leaves its times at zero.
+        if running.0 == 0 && value == 0.0 {
             return None;
-        } else if running < enabled && !self.settings.is_unscaled {
+        } else if (1..enabled.0).contains(&running.0) && !self.settings.is_unscaled {
             value = (value * enabled.0 as f64 / running.0 as f64).round();
         }
         Some(value * event.scale)

@@ -60,7 +60,11 @@ impl Bench {
 
     /// Prints a row of [`COST_HEADING`] for the same arguments given to both tools in turn.
     pub fn compare(&self, recording: &str, arguments: &str) -> Result<()> {
-        let lines = ["perf", "dwell"].map(|tool| format!("{tool} {arguments}"));
+        self.compare_lines(recording, arguments, ["perf", "dwell"].map(|tool| format!("{tool} {arguments}")))
+    }
+
+    /// As [`Self::compare`], for a command line of perf's and one of ours.
+    pub fn compare_lines(&self, recording: &str, arguments: &str, lines: [String; 2]) -> Result<()> {
         let runs = in_turn(3, &lines, |line| self.cost(line))?;
         let [theirs, ours] = runs.map(|costs| Cost {
             seconds: median(costs.iter().map(|cost| cost.seconds)),

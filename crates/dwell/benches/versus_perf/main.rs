@@ -7,13 +7,14 @@
 mod analysis;
 mod bench;
 mod off_cpu;
+mod stat;
 
 use anyhow::Result;
 use bench::Bench;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: &[(&str, Part)] = &[("analysis", analysis::run), ("off-cpu", off_cpu::run)];
+const PARTS: &[(&str, Part)] = &[("analysis", analysis::run), ("off-cpu", off_cpu::run), ("stat", stat::run)];
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -10,7 +10,7 @@ mod off_cpu;
 mod record;
 mod report;
 mod script;
-mod stat_files;
+mod stat;
 mod symbols;
 mod usage;
 mod warnings;

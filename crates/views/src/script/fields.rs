@@ -151,7 +151,7 @@ pub enum FieldError {
 }
 
 /// What was asked for one type of event.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Choice {
     pub fields: Fields,
     /// Fields without which the command fails. Others are left out where samples lack them.
@@ -164,7 +164,7 @@ pub(super) struct Choice {
 }
 
 /// The fields for each type of event: perf's defaults, as changed by requests.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Selection([Choice; EventType::ALL.len()]);
 
 impl Default for Selection {

@@ -47,7 +47,7 @@ pub enum TimeOrigin {
 }
 
 /// The events between which samples are shown.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Switches {
     /// A sample of this event starts the showing. Without one, it starts at once.
     pub on: Option<String>,
@@ -58,7 +58,7 @@ pub struct Switches {
 }
 
 /// What to show, and how.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     /// The fields of each type of event.
     pub fields: Selection,

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use dwell_format::stat_file::holds_counts;
 use dwell_replay::{Batch, Replay};
 use dwell_views::dump::{Command, Dump};
@@ -20,6 +20,8 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let Options { input, view, header, dump, per_event, .. } = Options::parse(arguments)?;
     let Some(reader) = header.open(&input.source)? else { return Ok(ExitCode::SUCCESS) };
     if holds_counts(reader.header()) && !dump {
+        let is_plain = view == script::Options::default() && !per_event;
+        ensure!(is_plain, "{} holds counts, which have one layout", input.source.name());
         return counts::run(&input, reader);
     }
     let mut session = Session::new(&input, reader)?.streaming();

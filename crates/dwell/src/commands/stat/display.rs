@@ -42,6 +42,11 @@ impl Display {
             .switch("-B --big-num", "Put commas between thousands [on, but in the C locale]", |it, on| {
                 it.groups_digits = Some(on)
             })
+    }
+
+    /// The flags that only a live run takes.
+    pub fn live_flags() -> Table<Self> {
+        Table::<Self>::shared()
             .switch("--metric-only", "Show the metrics alone, on one line", |it, on| {
                 it.style.metrics_only = on
             })
@@ -50,11 +55,6 @@ impl Display {
             .switch("--no-csv-summary", "With -x, leave out the field that says `summary`", |it, on| {
                 it.style.omits_summary_field = on
             })
-    }
-
-    /// The flags that send them elsewhere than to standard error.
-    pub fn output_flags() -> Table<Self> {
-        Table::<Self>::shared()
             .value("-o --output FILE", "Write the counts here", |it, value| set(&mut it.path, value.path()))
             .switch("--append", "Add to that file", |it, on| it.appends = on)
             .value("--log-fd N", "Write the counts to this open descriptor", |it, value| {

@@ -3,6 +3,8 @@
 mod choice;
 mod display;
 mod options;
+mod recording;
+mod report;
 mod run;
 
 use std::ffi::{OsStr, OsString};
@@ -13,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use dwell_analysis::counts::{Aggregation, Tally, TimeSplit, Topology};
 use dwell_capture::counting::{self, Counters, Queueing, Settings, Split};
 use dwell_capture::{Target, TargetError, Tasks};
-use dwell_format::counts::Counting;
+use dwell_format::counts::{Counting, Readout};
 use dwell_format::{Features, Nanos};
 use dwell_sys::{Signals, Workload, WorkloadOutput, procfs};
 use dwell_views::stat::{Ending, Form};
@@ -21,6 +23,7 @@ use dwell_views::stat::{Ending, Form};
 use choice::Choice;
 use display::Screen;
 use options::Options;
+use recording::Recording;
 use run::{End, Outcome, Run};
 
 use crate::live::end_like;
@@ -28,19 +31,29 @@ use crate::live::end_like;
 /// perf's words for it, which scripts look for.
 const NOTHING_TO_COUNT: &str = "No supported events found.";
 
-pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let options = Options::parse(arguments)?;
-    let mut series = Series { options: &options, signals: Signals::catch_endings()?, state: None };
-    let mut outcome = series.run_once()?;
-    let mut runs = 1;
-    while !matches!(outcome.end, End::Signal(_)) && options.repeats.unwrap_or(1) != runs {
-        if options.repeats == Some(0) {
-            series.show_summary(&outcome)?;
-            series.forget_runs();
-        }
-        (outcome, runs) = (series.run_once()?, runs + 1);
+pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
+    // As in perf, three letters are enough.
+    let is_verb = |verb: &str| {
+        arguments.first().and_then(|it| it.to_str()).is_some_and(|it| it.len() > 2 && verb.starts_with(it))
+    };
+    if is_verb("report") {
+        return report::run(arguments.split_off(1));
     }
-    series.show_summary(&outcome)?;
+    let records = is_verb("record");
+    let mut options = Options::parse(arguments.split_off(records.into()))?;
+    ensure!(
+        !records || options.repeats.is_none_or(|count| count == 1),
+        "a file holds one run, so -r can't be recorded"
+    );
+    let mut recording = records.then(|| Recording::prepare(options.display.path.take())).transpose()?;
+    // Whoever reads the pipe shows the counts.
+    options.display.is_quiet |= recording.as_ref().is_some_and(Recording::is_stdout);
+    let signals = Signals::catch_endings()?;
+    let outcome = Series { options: &options, signals, state: None, recording: recording.as_mut() }.run();
+    let outcome = match recording {
+        Some(recording) => recording.end(outcome)?,
+        None => outcome?,
+    };
     Ok(match (outcome.end, outcome.exit) {
         (End::Signal(signal), _) => dwell_sys::die_by(signal.as_raw()),
         (_, Some(exit)) => end_like(exit.status),
@@ -54,17 +67,34 @@ struct Series<'a> {
     signals: Signals,
     /// Made once the first run's counters have opened, so that a mistake costs no earlier output file.
     state: Option<(Tally, Screen)>,
+    recording: Option<&'a mut Recording>,
 }
 
 impl Series<'_> {
+    /// Makes every run, and returns the last one's outcome.
+    fn run(mut self) -> Result<Outcome> {
+        let (mut outcome, mut runs) = (self.run_once()?, 1);
+        while !matches!(outcome.end, End::Signal(_)) && self.options.repeats.unwrap_or(1) != runs {
+            if self.options.repeats == Some(0) {
+                self.show_summary(&outcome)?;
+                self.state.iter_mut().for_each(|(tally, _)| tally.forget_runs());
+            }
+            (outcome, runs) = (self.run_once()?, runs + 1);
+        }
+        self.show_summary(&outcome)?;
+        Ok(outcome)
+    }
+
     fn run_once(&mut self) -> Result<Outcome> {
         let options = self.options;
         options.before.iter().try_for_each(|line| shell("--pre", line))?;
         if options.syncs {
             rustix::fs::sync();
         }
+        let is_piped = self.recording.as_ref().is_some_and(|recording| recording.is_stdout());
+        let output = if is_piped { WorkloadOutput::Stderr } else { WorkloadOutput::Inherit };
         let command = Some(&options.command).filter(|words| !words.is_empty());
-        let workload = command.map(|words| Workload::spawn(words, WorkloadOutput::Inherit)).transpose()?;
+        let workload = command.map(|words| Workload::spawn(words, output)).transpose()?;
         let target = target(options, workload.as_ref())?;
         let choice = Choice::new(options, &target)?;
         let counters = Counters::open(&choice.wanted, &target, settings(options))?;
@@ -72,10 +102,17 @@ impl Series<'_> {
             Some(state) => state,
             empty => empty.insert((tally(options, &choice, counters.counting())?, options.display.open()?)),
         };
+        let recording = &mut self.recording;
+        recording.iter_mut().try_for_each(|it| it.begin(counters.counting(), options))?;
+        let mut keep = |readout: &Readout| recording.iter_mut().try_for_each(|it| it.add(readout));
         let is_split = target.waits_for_exec() && splits_time(options);
         let queueing = workload.as_ref().filter(|_| is_split).map(|command| Queueing::new(command.pid()));
         let run = Run { options, signals: &self.signals, target: &target, counters, workload, queueing };
-        let outcome = run.count(&mut |readout| screen.interval(&tally.interval(readout)))?;
+        let outcome =
+            run.count(&mut |readout| keep(readout).and_then(|()| screen.interval(&tally.interval(readout))))?;
+        if options.interval.is_none() {
+            keep(&outcome.last)?;
+        }
         tally.end_run(&outcome.last);
         options.after.iter().try_for_each(|line| shell("--post", line))?;
         Ok(outcome)
@@ -85,10 +122,6 @@ impl Series<'_> {
         let is_wanted = self.options.interval.is_none() || self.options.has_summary;
         let Some((tally, screen)) = self.state.as_mut().filter(|_| is_wanted) else { return Ok(()) };
         screen.summary(&tally.summary(), &ending(self.options, last))
-    }
-
-    fn forget_runs(&mut self) {
-        self.state.iter_mut().for_each(|(tally, _)| tally.forget_runs());
     }
 }
 

@@ -42,7 +42,7 @@ const LACKING: &str = "-b --bpf-prog, -T --transaction, -v --verbose, --affinity
     --percore-show-thread, --pmu-filter, --record-tpebs, --smi-cost, --td-level, --topdown, --tpebs-mode";
 
 impl Options {
-    pub fn flags() -> Table<Self> {
+    fn flags() -> Table<Self> {
         let summary = "Count the events of a command, running processes or whole CPUs.";
         Table::new("stat", "[FLAGS] [--] [COMMAND [ARGUMENTS]]", summary)
             .include(Subject::flags(), |options: &mut Self| &mut options.subject)
@@ -50,7 +50,7 @@ impl Options {
             .include(event_flags(), |options| options)
             .include(run_flags(), |options| options)
             .include(Display::flags(), |options| &mut options.display)
-            .include(Display::output_flags(), |options| &mut options.display)
+            .include(Display::live_flags(), |options| &mut options.display)
             .lacking(LACKING)
             .ends_at_operand()
     }
@@ -67,7 +67,7 @@ impl Options {
         !subject.attaches() && (subject.all_cpus || subject.cpus.is_some() || self.command.is_empty())
     }
 
-    pub fn conflict(&self) -> Option<&'static str> {
+    fn conflict(&self) -> Option<&'static str> {
         let (has_interval, style) = (self.interval.is_some(), &self.display.style);
         let repeats = self.repeats.is_some_and(|count| count != 1);
         let has_cgroups = !self.cgroups.is_empty() || !self.each_cgroup.is_empty();

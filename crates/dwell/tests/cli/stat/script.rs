@@ -1,4 +1,4 @@
-//! `stat record`, `stat report`, and `script` on their files.
+//! `script` on stat files.
 
 use std::fs::File;
 
