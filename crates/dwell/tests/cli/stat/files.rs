@@ -82,7 +82,7 @@ fn we_read_perfs_files() {
         let live = sandbox.run(&format!("perf stat record -o counts {how} {events} {workload}")).err;
         assert_eq!(rows(&sandbox.run("dwell stat report -i counts").err), rows(&live), "{how}");
     }
-    sandbox.run("perf stat record -a -I 20 --interval-count 2 -e cpu-clock,page-faults | cat >piped");
+    sandbox.run("perf stat record -a -e cpu-clock,page-faults true | cat >piped");
     let [ours, theirs] =
         ["dwell", "perf"].map(|tool| sandbox.run(&format!("{tool} stat report -i - <piped")).err);
     assert_eq!(rows(&ours), rows(&theirs));
