@@ -27,7 +27,8 @@ const CPU_AGGREGATIONS: [Aggregation; 9] = [
 /// Two sockets of two dies of 16 cores. Core `n` of the machine has CPUs `n` and `n + 64`.
 fn big_machine() -> Topology {
     let sharing = |cores: u32| {
-        let list = move |first| format!("{first}-{},{}-{}", first + cores - 1, first + 64, first + cores + 63);
+        let list =
+            move |first| format!("{first}-{},{}-{}", first + cores - 1, first + 64, first + cores + 63);
         (0..64).step_by(cores as usize).map(list)
     };
     let caches = |level, cores| sharing(cores).map(move |cpus| Cache { level, cpus, ..Cache::default() });
@@ -93,7 +94,10 @@ fn each_counter_is_scaled_by_its_own_share() {
     let counts = [count(0, 0, 1000, 25), count(0, 1, 10, 100)];
     let sheet = summary(&counting, Settings::default(), &counts);
     assert_eq!((total(&sheet), sheet.rows[0].coverage()), (4010.0, 62.5));
-    assert_eq!(total(&summary(&counting, Settings { is_unscaled: true, ..Settings::default() }, &counts)), 1010.0);
+    assert_eq!(
+        total(&summary(&counting, Settings { is_unscaled: true, ..Settings::default() }, &counts)),
+        1010.0
+    );
 }
 
 #[test]
@@ -160,7 +164,8 @@ fn events_merge_across_pmus_but_not_with_themselves() {
 fn the_clock_counts_once_and_a_level_is_not_a_difference() {
     let clock = Counted { is_shared: true, ..event("tool", "clock") };
     let heat = Counted { is_level: true, scale: 0.5, ..event("hwmon", "heat") };
-    let mut tally = Tally::new(&on_cpus(vec![clock, heat], 2), &Topology::default(), Settings::default()).unwrap();
+    let mut tally =
+        Tally::new(&on_cpus(vec![clock, heat], 2), &Topology::default(), Settings::default()).unwrap();
     let at = |time, heat: i64| {
         let counts = [count(0, 0, time, time), count(0, 1, time, time), count(1, 0, heat as u64, time)];
         readout(&counts.map(|count| Count { enabled: Nanos(time), ..count }))
@@ -173,7 +178,8 @@ fn the_clock_counts_once_and_a_level_is_not_a_difference() {
 fn the_busiest_thread_comes_first() {
     let threads = vec![(Tid(1), b"idle".to_vec()), (Tid(2), b"busy".to_vec())];
     let counting = Counting { events: vec![event("cpu", "e")], threads, cpus: Vec::new() };
-    let of = |tid, value| Count { place: Place { cpu: None, tid: Some(Tid(tid)) }, ..count(0, 0, value, 100) };
+    let of =
+        |tid, value| Count { place: Place { cpu: None, tid: Some(Tid(tid)) }, ..count(0, 0, value, 100) };
     let sheet = summary(&counting, by(Aggregation::Thread), &[of(1, 5), of(2, 9)]);
     assert_eq!(texts(&sheet), ["busy-2 e 9", "idle-1 e 5"]);
 }
@@ -200,7 +206,9 @@ fn a_metric_is_worked_out_from_the_scaled_counts_of_its_own_scope() {
     let mut tally = Tally::new(&counting, &Topology::default(), by(Aggregation::Cpu)).unwrap();
     tally.derive(&[Derived { name: "ipc".into(), formula, inputs }], |_| false);
     let instructions = [0, 1, 2].map(|cpu| count(0, cpu, 300, 50));
-    tally.end_run(&readout(&[instructions, [count(1, 0, 100, 25), count(1, 1, 0, 100), count(1, 2, 0, 0)]].concat()));
+    tally.end_run(&readout(
+        &[instructions, [count(1, 0, 100, 25), count(1, 1, 0, 100), count(1, 2, 0, 0)]].concat(),
+    ));
     let sheet = tally.summary();
     let values: Vec<_> = sheet.rows.iter().flat_map(|row| &row.measures).map(|it| it.value).collect();
     assert_eq!(values, [Some(1.5), None, None]);

@@ -24,8 +24,11 @@ fn row(name: &str, value: Value, running: u64) -> Row {
 /// A multiplexed event with three metrics, of which one has no value, and an event that never ran.
 fn multiplexed() -> Sheet {
     let measure = |name: &str, unit: &str, value| Measure { name: name.into(), unit: unit.into(), value };
-    let measures =
-        vec![measure("rate", "GHz", Some(3.21)), measure("lost", "%", None), measure("idle", "", Some(0.126))];
+    let measures = vec![
+        measure("rate", "GHz", Some(3.21)),
+        measure("lost", "%", None),
+        measure("idle", "", Some(0.126)),
+    ];
     Sheet {
         aggregation: Aggregation::Global,
         rows: vec![
@@ -84,7 +87,8 @@ fn the_human_form_ends_with_its_notes() {
 
 #[test]
 fn the_forms_for_programs_have_no_notes_and_no_grouped_digits() {
-    let fields = ["1234567,,cycles,250,25.00,3.2,GHz  rate", ",,,,,0.13,idle", "<not counted>,,branches,0,0.00,,"];
+    let fields =
+        ["1234567,,cycles,250,25.00,3.2,GHz  rate", ",,,,,0.13,idle", "<not counted>,,branches,0,0.00,,"];
     assert_eq!(summary(csv(), &multiplexed()), fields);
     let objects = [
         r#"{"counter-value" : "1234567.000000", "unit" : "", "event" : "cycles", "event-runtime" : 250, "pcnt-running" : 25.00, "metric-value" : "3.210000", "metric-unit" : "GHz  rate"}"#,

@@ -150,6 +150,8 @@ pub enum Gap {
     Crowded,
     /// What it was to count never ran.
     Idle,
+    /// It is a metric that divides by zero, or needs an event that was not measured.
+    Undefined,
 }
 
 /// The rows of one interval, or of all runs.

@@ -177,7 +177,7 @@ impl Tally {
         };
         for line in (0..self.lines.len()).filter(|line| !opened.contains(line)) {
             for scope in places.iter().filter_map(|&place| self.scope(place)) {
-                sums.entry((line, scope)).or_default().counters += 1;
+                sums.entry((line, scope)).or_default();
             }
         }
     }
@@ -194,10 +194,11 @@ impl Tally {
             if self.settings.hides_zeros && is_zero {
                 continue;
             }
-            if let Some(names) = gap.map(|gap| gaps.entry(gap).or_default())
-                && !names.contains(&row.label.name)
-            {
-                names.push(row.label.name.clone());
+            for (gap, name) in missing(&row, gap) {
+                let names = gaps.entry(gap).or_default();
+                if !names.contains(name) {
+                    names.push(name.clone());
+                }
             }
             rows.push((*line, row));
         }
@@ -247,6 +248,15 @@ impl Tally {
             running: time(cell.running),
             measures: Vec::new(),
         }
+    }
+}
+
+/// What has no value in a row. An event's gap explains the metrics beside it too.
+fn missing(row: &Row, gap: Option<Gap>) -> Vec<(Gap, &String)> {
+    let undefined = row.measures.iter().filter(|measure| measure.value.is_none());
+    match gap {
+        Some(gap) => vec![(gap, &row.label.name)],
+        None => undefined.map(|measure| (Gap::Undefined, &measure.name)).collect(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use dwell_analysis::counts::{Row, Scope};
 
-use super::{Page, Stamp, count_text, known_measures, scope_heading, seconds};
+use super::{Page, Stamp, caption, count_text, known_measures, measure_text, scope_heading, seconds};
 use crate::plain::{Plain, put};
 
 pub(super) fn write(out: &mut Vec<u8>, page: &Page, separator: &str, is_first: bool) {
@@ -29,7 +29,7 @@ impl Csv<'_> {
         event.extend(self.page.is_repeated().then(|| format!("{:.2}%", row.deviation)));
         event.extend([row.running.0.to_string(), format!("{:.2}", row.coverage())]);
         let mut metrics =
-            known_measures(row).map(|(caption, value)| [format!("{value:.1}"), self.quoted(caption)]);
+            known_measures(row).map(|(it, value)| [measure_text(it, value), self.quoted(caption(it))]);
         self.write_line(out, &[&lead, &event, &metrics.next().unwrap_or_default()]);
         event.fill(String::new());
         metrics.for_each(|metric| self.write_line(out, &[&lead, &event, &metric]));
@@ -51,8 +51,7 @@ impl Csv<'_> {
             self.write_line(out, &[&names.map(|name| self.quoted(name)).collect::<Vec<_>>(), &end]);
         }
         for line in lines {
-            let values =
-                line.values.iter().map(|value| value.map(|it| format!("{it:.1}")).unwrap_or_default());
+            let values = line.values.into_iter().map(Option::unwrap_or_default);
             let fields: Vec<_> = self.cgroup(line.first).into_iter().chain(values).collect();
             self.write_line(out, &[&self.lead(line.first), &fields, &end]);
         }

@@ -80,6 +80,7 @@ fn gap_note(gap: &Gap, names: &str) -> String {
             "Not counted: {names} (no counter was free; count fewer events at once, or turn off the NMI watchdog)."
         ),
         Gap::Idle => format!("Not counted: {names} (the thread or cgroup did not run)."),
+        Gap::Undefined => format!("No value: {names} (an event that it needs was zero, or not measured)."),
     }
 }
 

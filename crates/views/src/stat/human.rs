@@ -1,8 +1,10 @@
 //! Counts in aligned columns.
 
-use dwell_analysis::counts::{Aggregation, Row, Scope, Value};
+use dwell_analysis::counts::{Aggregation, Row, Scope};
 
-use super::{Page, Stamp, count_text, known_measures, scope_heading, seconds, value_text};
+use super::{
+    NOT_COUNTED, Page, Stamp, caption, count_text, known_measures, measure_text, scope_heading, seconds,
+};
 use crate::plain::{Plain, put};
 
 const NAME_WIDTH: usize = 32;
@@ -33,8 +35,8 @@ pub(super) fn write(out: &mut Vec<u8>, page: &Page, with_heading: bool) {
 /// Each metric after the first gets a line of its own.
 fn write_row(out: &mut Vec<u8>, page: &Page, row: &Row, event: &str) {
     let lead = lead(page, row);
-    let mut metrics =
-        known_measures(row).map(|(caption, value)| format!(" # {value:8.1} {}", Plain(caption)));
+    let mut metrics = known_measures(row)
+        .map(|(it, value)| format!(" # {:>8} {}", measure_text(it, value), Plain(caption(it))));
     put!(out, "{lead}{event}{:<METRIC_WIDTH$}", metrics.next().unwrap_or_default());
     if row.deviation > 0.0 {
         put!(out, "  ( +-{:6.2}% )", row.deviation);
@@ -65,7 +67,7 @@ fn write_metrics(out: &mut Vec<u8>, page: &Page, with_heading: bool) {
             put!(out, "{:<CGROUP_WIDTH$}", cgroup(line.first));
         }
         for (value, width) in line.values.iter().zip(&widths) {
-            put!(out, " {:>width$}", value_text(value.map_or(Value::NotCounted, Value::Counted), 1));
+            put!(out, " {:>width$}", value.as_deref().unwrap_or(NOT_COUNTED));
         }
         out.push(b'\n');
     }

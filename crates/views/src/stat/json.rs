@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use dwell_analysis::counts::{Row, Scope};
 
-use super::{Page, Stamp, known_measures, scope_heading, seconds, value_text};
+use super::{Page, Stamp, caption, known_measures, scope_heading, seconds, value_text};
 use crate::plain::put;
 
 pub(super) fn write(out: &mut Vec<u8>, page: &Page) {
@@ -26,12 +26,12 @@ pub(super) fn write(out: &mut Vec<u8>, page: &Page) {
         object.number("event-runtime", row.running.0);
         object.number("pcnt-running", format_args!("{:.2}", row.coverage()));
         // Each metric after the first gets an object of its own.
-        for (index, (caption, value)) in known_measures(row).enumerate() {
+        for (index, (measure, value)) in known_measures(row).enumerate() {
             if index > 0 {
                 std::mem::replace(&mut object, lead(page, row)).write(out);
             }
             object.text("metric-value", &format!("{value:.6}"));
-            object.text("metric-unit", &caption);
+            object.text("metric-unit", &caption(measure));
         }
         object.write(out);
     }
@@ -45,7 +45,7 @@ fn write_metrics(out: &mut Vec<u8>, page: &Page) {
             object.text("cgroup", cgroup);
         }
         for (heading, value) in headings.iter().zip(line.values) {
-            object.text(heading, &value.map_or("none".into(), |value| format!("{value:.1}")));
+            object.text(heading, value.as_deref().unwrap_or("none"));
         }
         object.write(out);
     }

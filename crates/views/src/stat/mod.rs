@@ -15,6 +15,7 @@ use crate::plain::put;
 
 /// How many intervals share one heading.
 const INTERVALS_PER_HEADING: usize = 25;
+const NOT_COUNTED: &str = "<not counted>";
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
 
 /// Whom the output is for.
@@ -42,8 +43,8 @@ pub struct Style {
     pub lists_runs: bool,
     /// Whether each interval replaces the last on the screen.
     pub clears: bool,
-    /// Whether to leave out the field that says `summary`, in CSV after intervals.
-    pub omits_summary_field: bool,
+    /// Whether the totals in CSV begin with a field that says `summary`.
+    pub has_summary_field: bool,
 }
 
 /// What stands in the first column.
@@ -67,7 +68,8 @@ struct Page<'a> {
 /// The metrics of one scope and cgroup, one for each column.
 struct MetricLine<'a> {
     first: &'a Row,
-    values: Vec<Option<f64>>,
+    /// `None` if it has no value.
+    values: Vec<Option<String>>,
 }
 
 /// Writes the intervals of a run and then its summary.
@@ -114,8 +116,7 @@ impl Printer {
     /// Writes the totals. Programs read what follows intervals, so it has neither title nor notes.
     pub fn summary(&self, out: &mut Vec<u8>, sheet: &Sheet, ending: &Ending) {
         let stands_alone = self.intervals == 0;
-        let stamp =
-            if stands_alone || self.style.omits_summary_field { Stamp::Absent } else { Stamp::Summary };
+        let stamp = if self.style.has_summary_field { Stamp::Summary } else { Stamp::Absent };
         let page = Page { sheet, style: &self.style, stamp };
         match &self.style.form {
             Form::Human => {
@@ -158,7 +159,7 @@ impl Page<'_> {
                 let new = MetricLine { first: row, values: Vec::new() };
                 let line = lines.entry((&row.scope, &row.label.cgroup)).or_insert(new);
                 line.values.resize(line.values.len().max(column + 1), None);
-                line.values[column] = measure.value;
+                line.values[column] = measure.value.map(|value| measure_text(measure, value));
             }
         }
         lines.values_mut().for_each(|line| line.values.resize(headings.len(), None));
@@ -189,7 +190,7 @@ fn seconds(time: Nanos) -> String {
 fn value_text(value: Value, decimals: usize) -> String {
     match value {
         Value::Counted(value) => format!("{value:.decimals$}"),
-        Value::NotCounted => "<not counted>".into(),
+        Value::NotCounted => NOT_COUNTED.into(),
         Value::NotSupported => "<not supported>".into(),
     }
 }
@@ -203,7 +204,12 @@ fn caption(measure: &Measure) -> String {
     if measure.unit.is_empty() { measure.name.clone() } else { format!("{}  {}", measure.unit, measure.name) }
 }
 
-/// The captions and values of a row's metrics. Those without a value are left out.
-fn known_measures(row: &Row) -> impl Iterator<Item = (String, f64)> {
-    row.measures.iter().filter_map(|measure| Some((caption(measure), measure.value?)))
+/// A metric without a unit is mostly a ratio below one, so it gets a second decimal.
+fn measure_text(measure: &Measure, value: f64) -> String {
+    format!("{value:.*}", if measure.unit.is_empty() { 2 } else { 1 })
+}
+
+/// A row's metrics and their values. Those without a value are left out.
+fn known_measures(row: &Row) -> impl Iterator<Item = (&Measure, f64)> {
+    row.measures.iter().filter_map(|measure| Some((measure, measure.value?)))
 }

@@ -18,6 +18,7 @@ pub struct Display {
     pub style: Style,
     separator: Option<String>,
     is_json: bool,
+    omits_summary_field: bool,
     groups_digits: Option<bool>,
     pub path: Option<PathBuf>,
     appends: bool,
@@ -53,7 +54,7 @@ impl Display {
             .switch("--table", "List the time of each run", |it, on| it.style.lists_runs = on)
             .switch("--interval-clear", "Clear the screen for each interval", |it, on| it.style.clears = on)
             .switch("--no-csv-summary", "With -x, leave out the field that says `summary`", |it, on| {
-                it.style.omits_summary_field = on
+                it.omits_summary_field = on
             })
             .value("-o --output FILE", "Write the counts here", |it, value| set(&mut it.path, value.path()))
             .switch("--append", "Add to that file", |it, on| it.appends = on)
@@ -65,9 +66,16 @@ impl Display {
 
     pub fn conflict(&self) -> Option<&'static str> {
         let has_separator = self.separator.is_some();
+        let is_for_programs = has_separator || self.is_json;
         let conflicts = [
             (has_separator && self.is_json, "-x and -j cannot be used together"),
-            (has_separator && self.groups_digits == Some(true), "-x and -B cannot be used together"),
+            (is_for_programs && self.groups_digits == Some(true), "-B cannot be used with -x or -j"),
+            (is_for_programs && self.style.lists_runs, "--table cannot be used with -x or -j"),
+            (is_for_programs && self.style.clears, "--interval-clear cannot be used with -x or -j"),
+            (
+                self.style.metrics_only && self.settings.hides_zeros,
+                "--metric-only shows no events, so it takes no --hide-zero-events",
+            ),
             (self.path.is_some() && self.descriptor.is_some(), "-o and --log-fd cannot be used together"),
         ];
         conflicts.into_iter().find_map(|(applies, message)| applies.then_some(message))
@@ -84,7 +92,9 @@ impl Display {
     /// Opens the output.
     pub fn open(&self) -> Result<Screen> {
         let groups_digits = self.groups_digits.unwrap_or_else(|| !is_c_locale());
-        let printer = Printer::new(Style { form: self.form(), groups_digits, ..self.style.clone() });
+        let has_summary_field = self.style.has_summary_field && !self.omits_summary_field;
+        let printer =
+            Printer::new(Style { form: self.form(), groups_digits, has_summary_field, ..self.style.clone() });
         let path = self.path.as_ref().filter(|path| *path != "-");
         let (name, file) = match (path, self.descriptor) {
             (Some(path), _) => {
@@ -112,7 +122,10 @@ fn row_flags() -> Table<Settings> {
         settings.merging = if on { merging } else { Merging::default() };
     }
     Table::<Settings>::shared()
-        .switch("-A --no-aggr", "Show each CPU", |it, on| by(it, Aggregation::Cpu, on))
+        .switch("-A --no-aggr", "Show each CPU and each PMU", |it, on| {
+            by(it, Aggregation::Cpu, on);
+            merging(it, Merging::Nothing, on);
+        })
         .switch("--per-thread", "Show each thread", |it, on| by(it, Aggregation::Thread, on))
         .switch("--per-core", "Show each core", |it, on| by(it, Aggregation::Core, on))
         .switch("--per-cluster", "Show each cluster of cores", |it, on| by(it, Aggregation::Cluster, on))
@@ -130,7 +143,7 @@ fn row_flags() -> Table<Settings> {
         .switch("--per-die", "Show each die", |it, on| by(it, Aggregation::Die, on))
         .switch("--per-socket", "Show each socket", |it, on| by(it, Aggregation::Socket, on))
         .switch("--per-node", "Show each memory node", |it, on| by(it, Aggregation::Node, on))
-        .switch("--no-merge", "Show each PMU that counts an event", |it, on| {
+        .switch("--no-merge", "Show each PMU, and each CPU if CPUs are counted", |it, on| {
             merging(it, Merging::Nothing, on)
         })
         .switch("--hybrid-merge", "Sum an event over all kinds of core", |it, on| {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use dwell_analysis::counts::Aggregation;
+use dwell_analysis::counts::{Aggregation, Merging};
 
 use super::display::Display;
 use crate::live::{Named, Subject};
@@ -58,6 +58,12 @@ impl Options {
     pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
         let (table, mut options) = (Self::flags(), Self::default());
         options.command = table.parse(&mut options, arguments)?;
+        // perf's --no-merge is another name for -A.
+        let (counts_cpus, settings) = (options.is_system_wide(), &mut options.display.settings);
+        if counts_cpus && (settings.merging, settings.aggregation) == (Merging::Nothing, Aggregation::Global)
+        {
+            settings.aggregation = Aggregation::Cpu;
+        }
         options.conflict().map_or(Ok(options), |conflict| Err(table.mistake(conflict).into()))
     }
 
@@ -73,6 +79,7 @@ impl Options {
         let has_cgroups = !self.cgroups.is_empty() || !self.each_cgroup.is_empty();
         let is_by_thread = self.display.settings.aggregation == Aggregation::Thread;
         let names_events = !self.events.is_empty() || !self.metrics.is_empty() || self.detail > 0;
+        let has_metrics = self.events.is_empty() || !self.metrics.is_empty() || self.detail > 0;
         let conflicts = [
             (self.interval_count.is_some() && !has_interval, "--interval-count needs -I"),
             (style.clears && !has_interval, "--interval-clear needs -I"),
@@ -81,6 +88,11 @@ impl Options {
                 "--timeout and -I cannot be used together: use --interval-count",
             ),
             (repeats && self.command.is_empty(), "-r needs a command"),
+            (style.metrics_only && !has_metrics, "--metric-only needs -M or -d when events are named"),
+            (
+                repeats && is_by_thread && !self.is_system_wide() && !self.subject.attaches(),
+                "-r and --per-thread cannot be used on a command, which has new threads in each run",
+            ),
             (style.lists_runs && !repeats, "--table needs -r"),
             (
                 has_cgroups && (!self.is_system_wide() || is_by_thread),
@@ -133,7 +145,9 @@ fn run_flags() -> Table<Options> {
         .value("--interval-count N", "Stop counting after N intervals", |it, value| {
             set(&mut it.interval_count, positive(value)?)
         })
-        .switch("--summary", "Show the totals after the intervals", |it, on| it.has_summary = on)
+        .switch("--summary", "Show the totals after the intervals", |it, on| {
+            (it.has_summary, it.display.style.has_summary_field) = (on, on)
+        })
         .value("--timeout MS", "Stop after this long, and end the command", |it, value| {
             set(&mut it.timeout, Duration::from_millis(positive(value)?))
         })
