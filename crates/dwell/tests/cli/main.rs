@@ -11,8 +11,6 @@ mod record;
 mod report;
 mod script;
 mod stat;
-mod stat_files;
-mod stat_output;
 mod symbols;
 mod usage;
 mod warnings;

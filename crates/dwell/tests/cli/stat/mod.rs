@@ -1,6 +1,7 @@
 //! `stat`, against workloads that measure themselves and against perf.
 
 mod files;
+mod layout;
 mod output;
 mod runs;
 mod script;

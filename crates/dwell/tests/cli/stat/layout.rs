@@ -26,7 +26,8 @@ fn layout(text: &str, is_aligned: bool) -> Vec<String> {
 #[track_caller]
 fn assert_like_perf(sandbox: &Sandbox, forms: &[&str], flags: &str) {
     for form in forms {
-        let of = |tool| layout(&sandbox.run(&format!("LC_ALL=C {tool} stat {form} {flags}")).err, form.is_empty());
+        let of =
+            |tool| layout(&sandbox.run(&format!("LC_ALL=C {tool} stat {form} {flags}")).err, form.is_empty());
         let ours = of("dwell");
         assert!(!ours.is_empty(), "stat {form} {flags} printed nothing");
         assert_eq!(ours, of("perf"), "stat {form} {flags}");
@@ -38,7 +39,8 @@ fn every_aggregation_has_perfs_layout() {
     need!(root);
     need!(reference_perf);
     let sandbox = Sandbox::new();
-    let sets = ["core", "cluster", "cache", "cache=L1", "die", "socket", "node"].map(|it| format!("--per-{it}"));
+    let sets =
+        ["core", "cluster", "cache", "cache=L1", "die", "socket", "node"].map(|it| format!("--per-{it}"));
     for aggregation in ["", "-A", "--no-merge"].into_iter().chain(sets.iter().map(String::as_str)) {
         let events = format!("-a {aggregation} -e cpu-clock,cs");
         assert_like_perf(&sandbox, &FORMS, &format!("{events} true"));
@@ -55,7 +57,11 @@ fn commands_repeats_and_summaries_have_perfs_layout() {
     assert_like_perf(&sandbox, &FORMS, "-r 3 -e task-clock,faults true");
     assert_like_perf(&sandbox, &FORMS, "-e faults,emulation-faults --hide-zero-events true");
     assert_like_perf(&sandbox, &FORMS, "-a -e cpu-clock -I 10 --interval-count 1 --summary");
-    assert_like_perf(&sandbox, &["-x,"], "-a -e cpu-clock -I 10 --interval-count 1 --summary --no-csv-summary");
+    assert_like_perf(
+        &sandbox,
+        &["-x,"],
+        "-a -e cpu-clock -I 10 --interval-count 1 --summary --no-csv-summary",
+    );
     assert_like_perf(&sandbox, &["-x,"], "-e faults --summary true");
     assert_like_perf(&sandbox, &["-x,", "-j"], "-M page_faults_per_second true");
     assert_like_perf(&sandbox, &["-x,", "-j"], "-a --per-core --metric-only -M page_faults_per_second true");
