@@ -12,6 +12,14 @@ pub(super) struct Line {
     pub events: Vec<usize>,
 }
 
+impl Line {
+    /// Why none of its events could be opened.
+    pub fn unsupported<'a>(&self, all: &'a [Counted]) -> Option<&'a String> {
+        let mut reasons = self.events.iter().map(|&event| all[event].unsupported.as_ref());
+        reasons.next()?.filter(|_| reasons.all(|reason| reason.is_some()))
+    }
+}
+
 /// Merges the events that have one name on different PMUs. One that was asked for twice shows twice.
 pub(super) fn merge(events: &[Counted], merging: Merging) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();

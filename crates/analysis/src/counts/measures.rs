@@ -33,7 +33,8 @@ struct Placed {
 pub(super) struct Measures(Vec<Placed>);
 
 impl Measures {
-    /// A metric stands beside the first of its events that is shown. With none shown, it is left out.
+    /// A metric stands beside the first of its events that is shown. With none shown, or one that
+    /// is hidden because the machine lacks it, it is left out.
     pub fn new(metrics: &[Derived], events: &[Counted], lines: &[Line], hidden: &[bool]) -> Self {
         let cgroups: BTreeSet<_> = lines.iter().map(|line| &line.label.cgroup).collect();
         let place = |metric: &Derived, cgroup| {
@@ -45,7 +46,9 @@ impl Measures {
             let inputs: Vec<BTreeSet<_>> =
                 metric.inputs.iter().map(|names| names.iter().filter_map(line_of).collect()).collect();
             let host = inputs.iter().flatten().copied().find(|&line| !hidden[line])?;
-            Some(Placed { metric: metric.clone(), inputs, host })
+            let is_lacking = |&line: &usize| hidden[line] && lines[line].unsupported(events).is_some();
+            let lacks_input = inputs.iter().any(|input| !input.is_empty() && input.iter().all(is_lacking));
+            (!lacks_input).then(|| Placed { metric: metric.clone(), inputs, host })
         };
         Self(
             metrics

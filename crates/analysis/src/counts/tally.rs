@@ -202,6 +202,9 @@ impl Tally {
             }
             rows.push((*line, row));
         }
+        for (gap, names) in self.hidden_gaps() {
+            gaps.entry(gap).or_insert(names);
+        }
         if aggregation.is_of_cpu_sets() {
             rows.sort_by(|(_, left), (_, right)| left.scope.cmp(&right.scope));
         } else if aggregation == Aggregation::Thread {
@@ -222,12 +225,21 @@ impl Tally {
         Some(Input { count: cell.value.mean()? / event.scale, sources: sources.len() })
     }
 
+    /// Why hidden events could not be opened, which must be told if no row tells it.
+    fn hidden_gaps(&self) -> BTreeMap<Gap, Vec<String>> {
+        let mut gaps = BTreeMap::<_, Vec<_>>::new();
+        for (line, _) in self.lines.iter().zip(&self.hidden).filter(|(_, is_hidden)| **is_hidden) {
+            if let Some(reason) = line.unsupported(&self.events) {
+                gaps.entry(Gap::Unsupported(reason.clone())).or_default().push(line.label.name.clone());
+            }
+        }
+        gaps
+    }
+
     fn gap(&self, line: &Line, cell: &Cell) -> Option<Gap> {
-        let reasons: Option<Vec<_>> =
-            line.events.iter().map(|&it| self.events[it].unsupported.as_ref()).collect();
-        match reasons {
+        match line.unsupported(&self.events) {
             _ if cell.value.mean().is_some() => None,
-            Some(reasons) => Some(Gap::Unsupported(reasons[0].clone())),
+            Some(reason) => Some(Gap::Unsupported(reason.clone())),
             None if cell.enabled.mean() > Some(0.0) => Some(Gap::Crowded),
             None => Some(Gap::Idle),
         }

@@ -176,9 +176,22 @@ fn tally(options: &Options, choice: &Choice, counting: &Counting) -> Result<Tall
     settings.hides_zeros |= options.is_system_wide() && is_by_thread(options);
     let topology =
         if settings.aggregation.is_of_cpu_sets() { topology(counting)? } else { Topology::default() };
-    let mut tally = Tally::new(counting, &topology, settings)?;
+    let mut tally = Tally::new(&as_after_exec(counting, options), &topology, settings)?;
     tally.derive(&choice.metrics, |index| choice.hides(index, &events[index]));
     Ok(tally)
+}
+
+/// Counters open while a command is held, before its thread takes the program's name.
+fn as_after_exec(counting: &Counting, options: &Options) -> Counting {
+    /// The kernel cuts a thread's name to this many bytes.
+    const LONGEST_NAME: usize = 15;
+    let mut counting = counting.clone();
+    let program = options.command.first().and_then(|path| std::path::Path::new(path).file_name());
+    let is_counted = !options.is_system_wide() && !options.subject.attaches();
+    if let Some(((_, name), program)) = counting.threads.first_mut().zip(program).filter(|_| is_counted) {
+        *name = program.as_encoded_bytes().iter().copied().take(LONGEST_NAME).collect();
+    }
+    counting
 }
 
 fn topology(counting: &Counting) -> Result<Topology> {

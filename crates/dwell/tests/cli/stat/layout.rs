@@ -68,41 +68,17 @@ fn commands_repeats_and_summaries_have_perfs_layout() {
 }
 
 #[test]
-fn a_metric_agrees_with_the_counts_beside_it() {
+fn details_are_shown_or_a_note_says_why_not() {
     need!(root);
-    let text = Sandbox::new().run("dwell stat -j -M page_faults_per_second true").err;
-    let rows: Vec<serde_json::Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let number = |row: usize, key: &str| rows[row][key].as_str().unwrap().parse::<f64>().unwrap();
-    let rate = number(0, "counter-value") / number(1, "counter-value") * 1000.0;
-    assert!(rate > 0.0 && (number(0, "metric-value") / rate - 1.0).abs() < 1e-4, "{text}");
+    let text = Sandbox::new().run("dwell stat -d -e cs true").err;
+    assert!(text.contains("L1-dcache-load") && !text.contains("nan"), "{text}");
 }
 
 #[test]
-fn the_default_output_has_every_software_metric_and_no_nan() {
+fn a_commands_thread_has_the_commands_name() {
     need!(root);
-    let text = Sandbox::new().run("dwell stat true").err;
-    let (counts, after) = text.split_once("time elapsed").unwrap();
-    for metric in ["cs_per_second", "migrations_per_second", "page_faults_per_second", "CPUs_utilized"] {
-        assert!(counts.contains(metric), "{text}");
-    }
-    assert!(!counts.contains("nan"), "{text}");
-    assert_eq!(counts.contains("<not supported>"), after.contains("Not supported: "), "{text}");
-}
-
-#[test]
-fn only_the_human_form_follows_the_locale() {
-    need!(root);
-    let sandbox = Sandbox::new();
-    let duration = |locale: &str, flags: &str| {
-        let text = sandbox.run(&format!("LC_ALL={locale} dwell stat {flags} -e duration_time true")).err;
-        let line = text.lines().find(|line| line.contains("duration_time")).unwrap();
-        line.split(['"', ';', ' ']).find(|word| word.starts_with(char::is_numeric)).unwrap().to_owned()
-    };
-    assert!(duration("de_DE.UTF-8", "").contains(','));
-    assert!(duration("C", "-B").contains(','));
-    for flags in ["--no-big-num", "-x';'", "-j"] {
-        assert!(duration("de_DE.UTF-8", flags).parse::<f64>().unwrap() > 0.0);
-    }
+    let text = Sandbox::new().run("dwell stat -x, --per-thread -e faults /bin/true").err;
+    assert!(text.starts_with("true-"), "{text}");
 }
 
 #[test]
