@@ -45,6 +45,9 @@ impl Choice {
         {
             builder.add_metrics(known, known.find(names)?)?;
         }
+        if options.display.style.metrics_only && options.metrics.is_empty() && !has_defaults {
+            builder.add_implied_metrics(&pmus.metrics()?)?;
+        }
         let first_unasked = builder.event_count();
         if let Some(known) = known.as_ref().filter(|_| has_defaults) {
             let mut defaults = known.defaults(options.detail);
@@ -110,6 +113,24 @@ impl Builder<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Adds the default metrics that need no kernel event beyond those that were named.
+    fn add_implied_metrics(&mut self, known: &Metrics) -> Result<()> {
+        let literal = |event| counting::fact(event, self.target).map(|value| value as f64);
+        let run = Run { literal: &literal, thresholds: false };
+        let key = |event: &Event| (event.attr.kind, event.attr.config);
+        let named: Vec<_> = self.groups.iter().flat_map(|(it, _)| &it.group.events).map(key).collect();
+        let is_at_hand = |event: &Event| event.source != Source::Kernel || named.contains(&key(event));
+        let mut implied = Vec::new();
+        for metric in known.defaults(usize::MAX) {
+            let groups =
+                self.pmus.parse(&known.formula(metric, &run)?.events().join(",")).unwrap_or_default();
+            if !groups.is_empty() && groups.iter().flat_map(|group| &group.events).all(is_at_hand) {
+                implied.push(metric);
+            }
+        }
+        self.add_metrics(known, implied)
     }
 
     fn add_metrics(&mut self, known: &Metrics, metrics: Vec<&Metric>) -> Result<()> {

@@ -72,10 +72,6 @@ impl Display {
             (is_for_programs && self.groups_digits == Some(true), "-B cannot be used with -x or -j"),
             (is_for_programs && self.style.lists_runs, "--table cannot be used with -x or -j"),
             (is_for_programs && self.style.clears, "--interval-clear cannot be used with -x or -j"),
-            (
-                self.style.metrics_only && self.settings.hides_zeros,
-                "--metric-only shows no events, so it takes no --hide-zero-events",
-            ),
             (self.path.is_some() && self.descriptor.is_some(), "-o and --log-fd cannot be used together"),
         ];
         conflicts.into_iter().find_map(|(applies, message)| applies.then_some(message))

@@ -172,8 +172,14 @@ fn tally(options: &Options, choice: &Choice, counting: &Counting) -> Result<Tall
     if let Some(first) = events.first().filter(|_| events.iter().all(|event| event.unsupported.is_some())) {
         bail!("{NOTHING_TO_COUNT} '{}': {}", first.name, first.unsupported.as_deref().unwrap_or_default());
     }
+    ensure!(
+        !options.display.style.metrics_only || !choice.metrics.is_empty(),
+        "--metric-only needs a metric, and none follows from these events: name one with -M"
+    );
     let mut settings = options.display.settings;
     settings.hides_zeros |= options.is_system_wide() && is_by_thread(options);
+    // A metric keeps its column even if it stands beside a zero.
+    settings.hides_zeros &= !options.display.style.metrics_only;
     let topology =
         if settings.aggregation.is_of_cpu_sets() { topology(counting)? } else { Topology::default() };
     let mut tally = Tally::new(&as_after_exec(counting, options), &topology, settings)?;

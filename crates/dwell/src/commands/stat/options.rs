@@ -79,7 +79,6 @@ impl Options {
         let has_cgroups = !self.cgroups.is_empty() || !self.each_cgroup.is_empty();
         let is_by_thread = self.display.settings.aggregation == Aggregation::Thread;
         let names_events = !self.events.is_empty() || !self.metrics.is_empty() || self.detail > 0;
-        let has_metrics = self.events.is_empty() || !self.metrics.is_empty() || self.detail > 0;
         let conflicts = [
             (self.interval_count.is_some() && !has_interval, "--interval-count needs -I"),
             (style.clears && !has_interval, "--interval-clear needs -I"),
@@ -88,7 +87,6 @@ impl Options {
                 "--timeout and -I cannot be used together: use --interval-count",
             ),
             (repeats && self.command.is_empty(), "-r needs a command"),
-            (style.metrics_only && !has_metrics, "--metric-only needs -M or -d when events are named"),
             (
                 repeats && is_by_thread && !self.is_system_wide() && !self.subject.attaches(),
                 "-r and --per-thread cannot be used on a command, which has new threads in each run",

@@ -82,6 +82,16 @@ fn a_commands_thread_has_the_commands_name() {
 }
 
 #[test]
+fn metrics_alone_follow_from_the_named_events_and_keep_their_zeros() {
+    need!(root);
+    let line = "dwell stat -x, --metric-only --hide-zero-events -e migrations,task-clock true";
+    let text = Sandbox::new().run(line).err;
+    let (heading, values) = text.split_once('\n').unwrap();
+    assert_eq!(heading, "migrations/sec  migrations_per_second,CPUs  CPUs_utilized,");
+    assert_eq!(values.split(',').filter(|value| value.parse::<f64>().is_ok()).count(), 2, "{text}");
+}
+
+#[test]
 fn a_flag_that_would_change_nothing_is_refused() {
     let sandbox = Sandbox::new();
     for (flags, cause) in [
@@ -89,8 +99,7 @@ fn a_flag_that_would_change_nothing_is_refused() {
         ("-j -B", "-B"),
         ("-x, -r 2 --table", "--table"),
         ("-j -I 10 --interval-clear", "--interval-clear"),
-        ("-e cs --metric-only", "--metric-only needs"),
-        ("--metric-only --hide-zero-events", "--hide-zero-events"),
+        ("-e user_time --metric-only", "--metric-only needs"),
         ("--per-cache=big", "such as L2"),
     ] {
         sandbox.try_run(&format!("dwell stat {flags} true")).assert_refused(cause);
