@@ -19,4 +19,5 @@
 pub mod call_tree;
 pub mod counts;
 pub mod histogram;
+pub mod syscalls;
 pub mod thread_counts;

@@ -143,6 +143,11 @@ impl Writer {
         self.out.flush()
     }
 
+    /// Whether it writes the pipe form.
+    pub fn is_pipe(&self) -> bool {
+        self.file.is_none()
+    }
+
     /// How much has been written so far.
     pub fn written(&self) -> Written {
         self.written

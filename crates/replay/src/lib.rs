@@ -30,7 +30,7 @@ mod machine;
 mod quality;
 mod replay;
 mod resolve;
-mod rounds;
+pub mod rounds;
 mod space;
 mod tables;
 mod times;

@@ -289,6 +289,8 @@ impl Machine {
                 || mmap.flags & MAP_HUGETLB != 0;
         let is_code = mmap.protection & PROT_EXEC != 0;
         let is_vdso = mmap.path == b"[vdso]";
+        let is_narrow =
+            is_vdso && mmap.start <= u32::MAX.into() && self.arch().is_none_or(|it| it.contains("64"));
         let name = base_name(mmap.path);
         let (dso, offset) = if is_code && (is_memory || begins(&["/memfd:"])) {
             let path = format!("/tmp/perf-{pid}.map");
@@ -297,8 +299,6 @@ impl Machine {
             (self.dsos.add(DsoKind::Memory, mmap.path, FileIdentity::None, false), mmap.start)
         } else {
             let is_dump = name.starts_with(b"jit-") && name.ends_with(b".dump");
-            let is_narrow =
-                is_vdso && mmap.start <= u32::MAX.into() && self.arch().is_none_or(|it| it.contains("64"));
             let kind = if is_dump { DsoKind::Jitdump } else { DsoKind::File };
             (
                 self.dsos.add(kind, mmap.path, mmap.identity, is_narrow),
@@ -308,6 +308,9 @@ impl Machine {
         let is_dump = self.dsos[dso].kind == DsoKind::Jitdump;
         let (space, version) = self.changing_space(pid);
         space.insert(mapping_of(&mmap, dso, offset), version);
+        if is_vdso {
+            space.is_narrow = is_narrow;
+        }
         if is_dump {
             space.set_jitdump(Some(dso), version);
         }

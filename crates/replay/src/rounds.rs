@@ -8,20 +8,28 @@ use dwell_format::{Error, Header, Ordered, Reader, Round, Skipped};
 /// How many rounds may wait for the replay.
 const AHEAD: usize = 2;
 
-pub(crate) enum Message {
+/// What the reading thread sends.
+pub enum Message {
+    /// Records in the order of time, and the header as far as they have made it.
     Round(Round, Arc<Header>),
+    /// The last message.
     End(Ending),
 }
 
-pub(crate) struct Ending {
-    pub(crate) header: Arc<Header>,
-    pub(crate) skipped: Skipped,
-    pub(crate) late: u64,
-    pub(crate) fault: Option<Error>,
+/// How the reading ended.
+pub struct Ending {
+    /// The whole header.
+    pub header: Arc<Header>,
+    /// What was not understood.
+    pub skipped: Skipped,
+    /// How many records came too late to be put in order.
+    pub late: u64,
+    /// Why it ended early, if it did.
+    pub fault: Option<Error>,
 }
 
 /// Starts reading. The thread ends when the receiver is dropped.
-pub(crate) fn spawn(reader: Reader) -> std::io::Result<Receiver<Message>> {
+pub fn spawn(reader: Reader) -> std::io::Result<Receiver<Message>> {
     let (sender, receiver) = sync_channel(AHEAD);
     std::thread::Builder::new().name("read".into()).spawn(move || read(reader, &sender))?;
     Ok(receiver)

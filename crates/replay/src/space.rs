@@ -43,12 +43,18 @@ pub struct Space {
     pages: Arc<Vec<Arc<Vec<Mapping>>>>,
     version: u32,
     jitdump: Option<DsoId>,
+    pub(crate) is_narrow: bool,
 }
 
 impl Space {
     /// A number that only spaces with these very mappings have. The empty space's is 0.
     pub fn version(&self) -> u32 {
         self.version
+    }
+
+    /// Whether it is a 32-bit program's on a 64-bit machine, as the place of its vDSO shows.
+    pub fn is_narrow(&self) -> bool {
+        self.is_narrow
     }
 
     /// The mapping that holds `address`.

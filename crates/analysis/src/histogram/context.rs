@@ -12,6 +12,7 @@ use hashbrown::HashMap;
 
 use super::sites::{Naming, SiteId, Sites};
 use super::{Access, Key, Spot, TraceField, Value};
+use crate::syscalls::abi_of;
 
 /// The code of a key that does not apply to a sample.
 const NOTHING: u64 = u64::MAX;
@@ -101,6 +102,7 @@ impl Contexts {
             Key::Dso(spot) | Key::Symbol(spot) | Key::SourceLine(spot) => {
                 branch.as_ref()?.1[usize::from(*spot == Spot::To)].0.into()
             }
+            Key::Syscall => self.syscall_code(subject, tables)?,
             Key::Trace => self.payload_code(subject, tables)?,
             Key::Field(field) => self.field_code(field, subject, tables)?,
             Key::Access(access) => self.access_code(*access, subject, tables),
@@ -142,7 +144,7 @@ impl Contexts {
             Key::Cgroup => Value::name(machine.cgroup(code).unwrap_or(b"unknown")),
             Key::Parent => site().name().map_or(Value::Unknown, |name| Value::Name(name.clone())),
             Key::Dso(_) | Key::Symbol(_) | Key::SourceLine(_) => site().value(key, naming),
-            Key::Trace | Key::Field(_) | Key::Access(Access::Symbol | Access::Object) => {
+            Key::Syscall | Key::Trace | Key::Field(_) | Key::Access(Access::Symbol | Access::Object) => {
                 self.traced[code as usize].clone()
             }
             Key::Access(access) => access.value(code),
@@ -164,6 +166,19 @@ impl Contexts {
         self.text.extend([0, 2, u8::from(key == Access::Symbol)]);
         self.text.extend([dso].iter().chain(&place).flat_map(|number| number.to_ne_bytes()));
         self.traced_code(|_| key.place_value(code, frame, tables))
+    }
+
+    fn syscall_code(&mut self, subject: &Subject, tables: &Tables) -> Option<u64> {
+        let (format, raw) = subject.payload().filter(|(format, _)| super::key::is_of_syscalls(format))?;
+        let number = format.field("id")?.number(raw)?;
+        let abi = abi_of(tables.machine(), subject.batch.space(subject.hit));
+        self.text.clear();
+        self.text.extend([0, 3, abi.map_or(u8::MAX, |abi| abi as u8)]);
+        self.text.extend(number.to_ne_bytes());
+        Some(self.traced_code(|_| match abi.and_then(|abi| abi.name(number)) {
+            Some(name) => Value::name(name.as_bytes()),
+            None => Value::name(format!("syscall_{}", number.cast_signed()).as_bytes()),
+        }))
     }
 
     fn payload_code(&mut self, subject: &Subject, tables: &Tables) -> Option<u64> {

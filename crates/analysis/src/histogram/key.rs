@@ -49,6 +49,8 @@ pub enum Key {
     /// The start of the interval that the sample is in.
     Time,
     Cgroup,
+    /// The system call that a `raw_syscalls` sample is of.
+    Syscall,
     /// How many threads were running.
     Parallelism,
     /// The first function of the stack that matches a pattern.
@@ -105,6 +107,8 @@ pub enum KeyError {
     NeedsSwitches(String),
     #[error("the sort key '{0}' needs a recording of tracepoints")]
     NeedsTracepoints(String),
+    #[error("the sort key 'syscall' needs a recording of system calls; record with `dwell trace record`")]
+    NeedsSyscalls,
     #[error("the sort key '{0}' needs a field that the samples lack; record with {1}")]
     NeedsField(String, &'static str),
     #[error("'{0}' names no recorded tracepoint")]
@@ -128,7 +132,7 @@ const fn access(access: Access) -> Option<Column> {
 }
 
 /// A name may be cut short, and then means the first here that begins so.
-static NAMES: [(&str, Option<Column>); 49] = [
+static NAMES: [(&str, Option<Column>); 50] = [
     ("pid", key(Key::Thread)),
     ("comm", key(Key::Comm)),
     ("dso", key(Key::Dso(Spot::Sampled))),
@@ -143,6 +147,7 @@ static NAMES: [(&str, Option<Column>); 49] = [
     ("time", key(Key::Time)),
     ("parallelism", key(Key::Parallelism)),
     ("tgid", key(Key::Process)),
+    ("syscall", key(Key::Syscall)),
     ("overhead", measure(Measure::Overhead)),
     ("latency", measure(Measure::Latency)),
     ("overhead_sys", measure(Measure::System)),
@@ -235,6 +240,11 @@ pub(crate) fn columns_named(name: &str, events: &[Traced], raw: bool) -> Result<
         return Ok(columns);
     }
     match known {
+        Some((_, Some(Column::Key(Key::Syscall))))
+            if !events.iter().any(|it| it.1.is_some_and(is_of_syscalls)) =>
+        {
+            Err(KeyError::NeedsSyscalls)
+        }
         Some((_, Some(column))) => Ok(vec![column.clone()]),
         Some((known, None)) => Err(KeyError::Lacking(known)),
         None => fields_named(name, events, raw).map_err(|error| {
@@ -283,6 +293,10 @@ fn event_named(name: &str, events: &[Traced]) -> Result<usize, KeyError> {
     };
     let is_traced = |&index: &usize| events.get(index).is_some_and(|(_, format)| format.is_some());
     found.filter(is_traced).ok_or_else(|| KeyError::NoSuchEvent(name.into()))
+}
+
+pub(super) fn is_of_syscalls(format: &Format) -> bool {
+    format.system == "raw_syscalls"
 }
 
 /// An event's format, if it is a tracepoint.

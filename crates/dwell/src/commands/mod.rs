@@ -2,6 +2,7 @@
 
 mod buildid;
 mod evlist;
+mod inject;
 mod list;
 mod record;
 mod report;
@@ -26,6 +27,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("buildid-list", "List the build ids in a recording", buildid::list::run),
     ("evlist", "List the events of a recording", evlist::run),
     ("help", "Show the commands, or one command's flags", help),
+    ("inject", "Rewrite a recording, as by turning system calls into time", inject::run),
     ("list", "List the events and metrics of this machine", list::run),
     ("record", "Sample a command, processes or CPUs into perf.data", record::run),
     ("report", "Sum a recording's samples by function, thread or any other key", report::run),

@@ -138,7 +138,7 @@ impl Features {
         self.offsets.insert(feature, offset);
     }
 
-    pub(crate) fn append(&mut self, feature: Feature, bytes: &[u8]) {
+    pub fn append(&mut self, feature: Feature, bytes: &[u8]) {
         self.sections.entry(feature).or_default().extend_from_slice(bytes);
     }
 }

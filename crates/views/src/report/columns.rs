@@ -76,6 +76,7 @@ fn title(column: &Column, is_beside_children: bool) -> &str {
         Column::Key(Key::Cpu) => "CPU",
         Column::Key(Key::Time) => "Time",
         Column::Key(Key::Cgroup) => "Cgroup",
+        Column::Key(Key::Syscall) => "Syscall",
         Column::Key(Key::Parallelism) => "Parallelism",
         Column::Key(Key::Parent) => "Parent symbol",
         Column::Key(Key::Dso(spot)) => {

@@ -1,0 +1,88 @@
+//! `dwell inject`
+
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use dwell_capture::Destination;
+use dwell_format::{WriteOptions, Writer};
+use dwell_inject::{Error, Pipeline, Stage, Syscalls};
+
+use crate::input::Source;
+use crate::options::{Table, set};
+
+#[derive(Default)]
+struct Options {
+    source: Source,
+    output: Option<PathBuf>,
+    merges_syscalls: bool,
+}
+
+const LACKING: &str = "-k --vmlinux, -v --verbose, --guest-data, --guestmount, --ignore-vmlinux, --itrace, \
+    --kallsyms, --strip, --vm-time-correlation";
+
+fn table() -> Table<Options> {
+    Table::<Options>::new("inject", "[FLAGS]", "Rewrite a recording. With no flag, only decompress it.")
+        .include(Source::flags(), |it| &mut it.source)
+        .value("-o --output FILE", "Write here [standard output]", |it, value| {
+            set(&mut it.output, value.path())
+        })
+        .switch("-t --trace", "Merge each system call into one sample, whose period is its time", |it, on| {
+            it.merges_syscalls = on
+        })
+        .lacking(LACKING)
+}
+
+fn stages(options: &Options) -> Vec<Box<dyn Stage>> {
+    let mut stages: Vec<Box<dyn Stage>> = Vec::new();
+    // Last, because it gives records out of order.
+    if options.merges_syscalls {
+        stages.push(Box::new(Syscalls::default()));
+    }
+    stages
+}
+
+pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let mut options = Options::default();
+    table().parse_flags(&mut options, arguments)?;
+    let output = options.output.as_deref().unwrap_or(Path::new("-"));
+    let unusable = || format!("can't rewrite {}", options.source.name());
+    let unwritable = || format!("cannot write '{}'", output.display());
+
+    ensure!(!would_lose(options.source.path(), output), "{}: the input would be lost", unwritable());
+    let pipeline = Pipeline::new(options.source.open()?, stages(&options)).with_context(unusable)?;
+    let destination = if output == "-" { Destination::stdout() } else { Destination::path(output) };
+    let mut destination = destination.with_context(unwritable)?;
+    ensure!(!destination.file().is_terminal(), "a recording is not text: name a file with -o, or use a pipe");
+
+    let begin = if destination.is_stream() { Writer::pipe } else { Writer::file };
+    let writer = destination
+        .file()
+        .try_clone()
+        .and_then(|file| begin(file, pipeline.header(), WriteOptions::default()));
+    let notes = match writer.map_err(Error::Write).and_then(|writer| pipeline.run(writer)) {
+        // Bare, so that it is known for a reader that has left.
+        Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Err(error.into()),
+        Err(Error::Write(error)) => return Err(error).with_context(unwritable),
+        result => result.with_context(unusable)?,
+    };
+    destination.commit().with_context(unwritable)?;
+    notes.iter().try_for_each(|note| writeln!(io::stderr(), "{note}"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether the input is the output, the `.old` file that an earlier output becomes, or their directory.
+fn would_lose(input: &Path, output: &Path) -> bool {
+    let identity = |about: Metadata| (about.is_file() || about.is_dir()).then(|| (about.dev(), about.ino()));
+    let of = |path: &Path| identity(fs::metadata(path).ok()?);
+    let input = of(if input == "-" { Path::new("/dev/stdin") } else { input });
+    let Ok(output) = fs::canonicalize(if output == "-" { Path::new("/dev/stdout") } else { output }) else {
+        return false;
+    };
+    let displaced = [output.with_added_extension("old"), output.with_file_name(""), output];
+    input.is_some() && displaced.iter().any(|path| of(path) == input)
+}

@@ -1,0 +1,148 @@
+//! Feeding a recording's records through stages to a writer.
+
+use dwell_format::{Feature, Header, Kind, Misc, Nanos, Reader, Record, Round, Writer};
+use dwell_replay::rounds::{self, Message};
+
+use crate::{Error, Stage};
+
+/// A recording and the stages to put it through.
+pub struct Pipeline {
+    reader: Reader,
+    flow: Flow,
+}
+
+struct Flow {
+    /// Each stage, with what it has given and the next has yet to take.
+    stages: Vec<(Box<dyn Stage>, Vec<u8>)>,
+    header: Header,
+    /// The latest time so far, and what that was when the last `FINISHED_ROUND` was written.
+    latest: Nanos,
+    settled: Nanos,
+}
+
+impl Pipeline {
+    /// Fails if the recording lacks what a stage needs.
+    pub fn new(reader: Reader, mut stages: Vec<Box<dyn Stage>>) -> Result<Self, Error> {
+        let mut header = Header::clone(reader.header());
+        // It holds offsets into the old file. Readers find the trace without it.
+        header.features.remove(Feature::AUXTRACE);
+        if stages.is_empty() {
+            stages.push(Box::new(Unchanged));
+        }
+        stages.iter_mut().try_for_each(|stage| stage.begin(&mut header))?;
+        let stages = stages.into_iter().map(|stage| (stage, Vec::new())).collect();
+        Ok(Self { reader, flow: Flow { stages, header, latest: Nanos(0), settled: Nanos(0) } })
+    }
+
+    /// The header to start the output with.
+    pub fn header(&self) -> &Header {
+        &self.flow.header
+    }
+
+    /// Writes the whole output, and returns the stages' notes.
+    pub fn run(self, mut writer: Writer) -> Result<Vec<String>, Error> {
+        let Self { reader, mut flow } = self;
+        let first = reader.header().clone();
+        let messages = rounds::spawn(reader).map_err(dwell_format::Error::from)?;
+        for message in messages {
+            let header = match &message {
+                Message::Round(_, header) => header,
+                Message::End(ending) => &ending.header,
+            };
+            if header.events.len() != first.events.len() {
+                return Err(Error::LateEvent);
+            }
+            match message {
+                Message::Round(round, header) => flow.pass(&round, &header, &mut writer)?,
+                Message::End(ending) => ending.fault.map_or(Ok(()), Err)?,
+            }
+        }
+        flow.finish(writer)
+    }
+}
+
+impl Flow {
+    fn pass(&mut self, round: &Round, input: &Header, writer: &mut Writer) -> Result<(), Error> {
+        let (stage, given) = &mut self.stages[0];
+        for (index, record) in round.records().enumerate() {
+            match record.kind() {
+                // A stream names binaries as it goes. The writer has the rest of the header.
+                Kind::BUILD_ID => given.extend_from_slice(record.bytes()),
+                kind if kind.is_header() || kind.is_compressed() || kind == Kind::FINISHED_ROUND => {}
+                _ => stage.take(record, given).map_err(|fault| round.locate(index, fault))?,
+            }
+        }
+        let time_of = |record: Record| input.events.of(record)?.time(record);
+        let last = (0..round.len()).rev().find_map(|index| time_of(round.record(index)));
+        self.latest = self.latest.max(last.unwrap_or_default());
+        (1..self.stages.len()).try_for_each(|index| self.advance(index))?;
+        self.end_round();
+        self.write(writer)
+    }
+
+    /// Has a stage take what the one before it gave.
+    fn advance(&mut self, index: usize) -> Result<(), Error> {
+        let (before, rest) = self.stages.split_at_mut(index);
+        let (Some((_, taken)), Some((stage, given))) = (before.last_mut(), rest.first_mut()) else {
+            return Ok(());
+        };
+        for record in Record::each(taken) {
+            match record.kind() {
+                Kind::BUILD_ID => given.extend_from_slice(record.bytes()),
+                _ => stage.take(record, given).map_err(Error::Record)?,
+            }
+        }
+        taken.clear();
+        Ok(())
+    }
+
+    /// At a `FINISHED_ROUND`, a reader lets go of all that is as old as what came before the one
+    /// before. So there is none while a stage holds back something older.
+    fn end_round(&mut self) {
+        if self.stages.iter().all(|(stage, _)| stage.held_since().is_none_or(|time| time >= self.settled))
+            && let Some((_, given)) = self.stages.last_mut()
+        {
+            Record::write(Kind::FINISHED_ROUND, Misc::NONE, given, |_| {});
+            self.settled = self.latest;
+        }
+    }
+
+    /// Writes what the last stage gave. A file has its build ids in its header.
+    fn write(&mut self, writer: &mut Writer) -> Result<(), Error> {
+        let Some((_, given)) = self.stages.last_mut() else { return Ok(()) };
+        let is_build_id = |record: &Record| record.kind() == Kind::BUILD_ID;
+        if !writer.is_pipe() && Record::each(given).any(|record| is_build_id(&record)) {
+            let (ids, rest): (Vec<_>, Vec<_>) = Record::each(given).partition(is_build_id);
+            ids.iter().for_each(|id| self.header.features.append(Feature::BUILD_ID, id.bytes()));
+            *given = rest.iter().flat_map(|record| record.bytes()).copied().collect();
+        }
+        writer.write(given).and_then(|()| writer.flush()).map_err(Error::Write)?;
+        given.clear();
+        Ok(())
+    }
+
+    fn finish(mut self, mut writer: Writer) -> Result<Vec<String>, Error> {
+        for index in 0..self.stages.len() {
+            self.advance(index)?;
+            let (stage, given) = &mut self.stages[index];
+            stage.finish(&mut self.header, given)?;
+        }
+        self.write(&mut writer)?;
+        writer.finish(&self.header).map_err(Error::Write)?;
+        Ok(self.stages.iter().flat_map(|(stage, _)| stage.notes()).collect())
+    }
+}
+
+/// The stage of a pipeline that has no other.
+struct Unchanged;
+
+impl Stage for Unchanged {
+    fn begin(&mut self, _: &mut Header) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), dwell_format::Malformed> {
+        out.extend_from_slice(record.bytes());
+        Ok(())
+    }
+}
