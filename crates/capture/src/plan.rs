@@ -260,11 +260,17 @@ impl Plan {
     fn size_rings(&mut self, target: &Target, settings: &Settings) {
         const PLAIN: usize = 512 << 10;
         const WITH_STACKS: usize = 8 << 20;
+        const FLOOD: usize = 32 << 20;
+        const FLOOD_WITH_STACKS: usize = 64 << 20;
         const ALL_RINGS: usize = 256 << 20;
-        let mut bytes = PLAIN;
-        if self.requests.iter().any(|request| request.attr.sample_stack_user > 0) {
-            bytes = 1 << (ALL_RINGS / target.online_cpus().len().max(1)).clamp(PLAIN, WITH_STACKS).ilog2();
-        }
+        let has_stacks = self.requests.iter().any(|request| request.attr.sample_stack_user > 0);
+        let wanted = match (has_stacks, settings.expects_floods) {
+            (false, false) => PLAIN,
+            (true, false) => WITH_STACKS,
+            (false, true) => FLOOD,
+            (true, true) => FLOOD_WITH_STACKS,
+        };
+        let bytes: usize = 1 << (ALL_RINGS / target.online_cpus().len().max(1)).clamp(PLAIN, wanted).ilog2();
         let pages = (bytes / limits::page_size()).max(1);
         self.ring_size = settings.ring_pages.map_or(RingSize::AtMost(pages), RingSize::Exactly);
     }

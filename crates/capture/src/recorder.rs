@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use dwell_format::{
-    AttrFlags, Body, Cursor, Event, Features, Header, Kind, Misc, ReadFormat, Reading, Record, SampleId,
+    AttrFlags, Body, Cursor, Event, Features, Header, Kind, Misc, Pid, ReadFormat, Reading, Record, SampleId,
 };
 use dwell_sys::Counter;
 
@@ -67,7 +67,7 @@ impl Recorder {
             header.events.push(source.open(id, Watch { target: &target, inherit: !settings.no_inherit })?);
         }
         plan.describe(&mut header.features)?;
-        let live = (!sources.is_empty() || plan.unwound.contains(&true))
+        let live = (!sources.is_empty() || settings.in_order || plan.unwound.contains(&true))
             .then(|| Live::new(opened.into_iter().collect(), &header.events, &plan.unwound));
         let tally = Tally::default();
         Ok(Self {
@@ -151,6 +151,9 @@ impl Recorder {
         } else {
             self.rings.drain(out);
         }
+        if self.settings.omits_self && self.target.is_system_wide() {
+            self.drop_own_samples(out, from);
+        }
         if out.len() > from {
             self.tally.count(&self.header.events, &out[from..]);
             self.tally.rounds += 1;
@@ -180,6 +183,17 @@ impl Recorder {
             self.header.features.set(times);
         }
         Ok(Summary { header: self.header, tally: self.tally, warnings: self.warnings })
+    }
+
+    fn drop_own_samples(&self, out: &mut Vec<u8>, from: usize) {
+        let own = Pid(std::process::id() as i32);
+        let is_own = |record: Record| {
+            let event = self.header.events.of(record).filter(|_| record.kind() == Kind::SAMPLE);
+            event.and_then(|event| event.sample(record).ok()).is_some_and(|sample| sample.task.pid == own)
+        };
+        let round = out.split_off(from);
+        let others = Record::each(&round).filter(|&record| !is_own(record));
+        others.for_each(|record| out.extend_from_slice(record.bytes()));
     }
 
     fn start_sources(&mut self) -> Result<(), RecordError> {

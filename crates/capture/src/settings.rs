@@ -49,6 +49,12 @@ pub struct Settings {
     pub omitted_records: AttrFlags,
     /// Whether each sample is passed on at once, rather than with the next round.
     pub no_buffering: bool,
+    /// Whether samples may come by the million in a second, as system calls do. Rings are larger then.
+    pub expects_floods: bool,
+    /// Whether samples of the recording process are dropped, whichever of its threads they are of.
+    pub omits_self: bool,
+    /// Whether each round is in the order of time, and wholly before the next.
+    pub in_order: bool,
     /// The pages in each ring, a power of two. The default is the most that is useful and allowed.
     pub ring_pages: Option<usize>,
 }

@@ -76,8 +76,8 @@ fn add_ids(ids: &mut Vec<u32>, value: &Value) -> Result<()> {
 /// One `-e`, with the filters that followed it.
 #[derive(Debug)]
 pub struct Named {
-    events: String,
-    filters: Vec<String>,
+    pub events: String,
+    pub filters: Vec<String>,
 }
 
 impl Named {

@@ -8,6 +8,7 @@ mod record;
 mod report;
 mod script;
 mod stat;
+mod trace;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -33,6 +34,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("report", "Sum a recording's samples by function, thread or any other key", report::run),
     ("script", "Print each sample of a recording", script::run),
     ("stat", "Count the events of a command, processes or CPUs", stat::run),
+    ("trace", "Show system calls as they happen, or record them", trace::run),
     ("version", "Show dwell's version", version),
 ];
 

@@ -117,6 +117,12 @@ impl<T: 'static> Table<T> {
             .fold(self, |table, spelling| table.add(spelling, "", Takes::Lacking, |_, _| Ok(())))
     }
 
+    /// Takes a flag's letter from it, for a command in which that letter means something else.
+    pub fn without_letter(mut self, letter: char) -> Self {
+        self.flags.iter_mut().for_each(|flag| flag.short = flag.short.filter(|&short| short != letter));
+        self
+    }
+
     /// Adds the flags of another table, which change one `part` of the options.
     pub fn include<P: 'static>(mut self, other: Table<P>, part: fn(&mut T) -> &mut P) -> Self {
         for Flag { short, long, placeholder, help, takes, negatable, apply } in other.flags {

@@ -20,11 +20,32 @@ use dwell_views::attr_text::Names;
 
 use options::Options;
 use output::Output;
+pub use sample_flags::ring_pages;
 
 use crate::live::{Named, end_like};
+use crate::options::Table;
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let (table, mut options) = (options::table(), Options::default());
+    let summary = "Sample a command, running processes or whole CPUs into perf.data.";
+    run_from(
+        options::table("record", summary, "Sample these events, not cycles"),
+        Options::default(),
+        arguments,
+    )
+}
+
+/// `trace record`.
+pub fn run_for_syscalls(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let summary = "Record every system call of a command, running processes or whole CPUs into perf.data.";
+    let options = Options {
+        events: vec![Named::new("raw_syscalls:sys_enter,raw_syscalls:sys_exit")],
+        settings: Settings { expects_floods: true, omits_self: true, ..Settings::default() },
+        ..Options::default()
+    };
+    run_from(options::table("trace record", summary, "Record these events too"), options, arguments)
+}
+
+fn run_from(table: Table<Options>, mut options: Options, arguments: Vec<OsString>) -> Result<ExitCode> {
     let command = table.parse(&mut options, arguments)?;
     if let Some(conflict) = conflict(&options) {
         return Err(table.mistake(conflict).into());

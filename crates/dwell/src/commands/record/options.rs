@@ -38,11 +38,10 @@ const LACKING: &str = "-G --cgroup, -r --realtime, -S --snapshot, -u --uid, --af
     --switch-output-event, --synth, --tail-synthesize, --threads, --timestamp-boundary, \
     --timestamp-filename, --vmlinux";
 
-pub fn table() -> Table<Options> {
-    let summary = "Sample a command, running processes or whole CPUs into perf.data.";
-    Table::new("record", "[FLAGS] [--] [COMMAND [ARGUMENTS]]", summary)
+pub fn table(command: &'static str, summary: &str, events_help: &'static str) -> Table<Options> {
+    Table::new(command, "[FLAGS] [--] [COMMAND [ARGUMENTS]]", summary)
         .include(Subject::flags(), |options: &mut Options| &mut options.subject)
-        .include(Named::flags("Sample these events, not cycles"), |options| &mut options.events)
+        .include(Named::flags(events_help), |options| &mut options.events)
         .include(event_flags(), |options| options)
         .include(sample_flags::table(), |options: &mut Options| &mut options.settings)
         .include(output_flags(), |options| options)

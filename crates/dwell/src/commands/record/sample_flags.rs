@@ -165,7 +165,7 @@ fn clock(text: &str) -> Result<Clock> {
 }
 
 /// Rounds up to a power of two, which the kernel needs.
-fn ring_pages(text: &str) -> Result<usize> {
+pub fn ring_pages(text: &str) -> Result<usize> {
     const LARGEST: usize = 2 << 30;
     let page = limits::page_size();
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
