@@ -9,51 +9,12 @@
  */
 #include "off_cpu_clock.h"
 
-struct {
-    MAP_NUMBER(type, MAP_HASH);
-    MAP_NUMBER(max_entries, 1);
-    MAP_TYPE(key, u32);
-    MAP_TYPE(value, u32);
-} targets SECTION(".maps");
-
-bool has_adopted;
 bool has_begun;
 u64 accounts_opened;
 
-/* Learnt by `adopt`, which runs as the recorder. */
-u64 recorder_namespace;
-u32 recorder_namespace_level;
-int recorder_tgid;
-
-INLINE struct upid number_at(struct pid *pid, u32 level)
-{
-    struct upid number = {};
-    read_kernel(&number, sizeof number, (void *)&pid->numbers + level * sizeof number);
-    return number;
-}
-
-/* The task's id in the recorder's pid namespace, or 0 if it has none there. */
-INLINE u32 visible_id(struct task_struct *task)
-{
-    struct pid *pid = task->thread_pid;
-    if (!pid || pid->level < recorder_namespace_level)
-        return 0;
-    struct upid number = number_at(pid, recorder_namespace_level);
-    return (u64)number.ns == recorder_namespace ? number.nr : 0;
-}
-
 INLINE bool is_target(struct task_struct *task)
 {
-    /* The recorder's own waits would feed themselves: each one sent gives it cause to run and wait again. */
-    if (!ONCE(recorder_namespace) || task->tgid == recorder_tgid)
-        return false;
-    if (settings.scope == SCOPE_EVERYTHING)
-        return !(task->flags & TASK_KERNEL_THREAD) && visible_id(task);
-    /* From here on a listed number may have passed to a stranger. */
-    if (has_adopted)
-        return false;
-    u32 id = visible_id(settings.scope == SCOPE_THREADS ? task : task->group_leader);
-    return map_lookup(&targets, &id);
+    return settings.scope == SCOPE_EVERYTHING ? is_stranger(task) : is_listed(task, settings.scope);
 }
 
 INLINE bool is_watched_cpu(u32 cpu)
@@ -187,15 +148,6 @@ int on_exit(u64 *arguments)
     if (clock)
         close_account(arguments, task, clock, DESK_EXIT);
     return 0;
-}
-
-INLINE void learn_recorder(void)
-{
-    struct task_struct *recorder = current_task();
-    struct pid *pid = recorder->thread_pid;
-    recorder_tgid = recorder->tgid;
-    recorder_namespace_level = pid->level;
-    ONCE(recorder_namespace) = (u64)number_at(pid, recorder_namespace_level).ns;
 }
 
 SECTION("iter.s/task")

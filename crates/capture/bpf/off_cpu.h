@@ -1,16 +1,10 @@
 /* What the off-CPU programs and their loader agree on. `src/off_cpu/wire.rs` is the other half. */
 #pragma once
 
+#include "targets.h"
 #include "user_stack.h"
 
 enum { MAX_KERNEL_FRAMES = 127, MAX_CPUS = 8192 };
-
-enum scope {
-    SCOPE_EVERYTHING,
-    SCOPE_PROCESSES, /* `targets` holds process ids. */
-    SCOPE_THREADS,   /* `targets` holds thread ids. */
-    SCOPE_COMMAND,   /* `targets` holds a process that counts from its next exec. */
-};
 
 /* Fixed before loading, so the verifier drops the code that a recording has no use for. */
 struct settings {

@@ -4,12 +4,13 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use dwell_format::{
-    AttrFlags, Body, Cursor, Event, Features, Header, Kind, Misc, Pid, ReadFormat, Reading, Record, SampleId,
+    AttrFlags, Body, Cursor, Event, Features, Header, Kind, Misc, ReadFormat, Reading, Record, SampleId,
 };
 use dwell_sys::Counter;
 
 use crate::live::Live;
 use crate::open::open_all;
+use crate::own::OwnSamples;
 use crate::plan::{Plan, Selection};
 use crate::rings::Rings;
 use crate::{RecordError, Settings, Source, Tally, Target, Watch, synthesize};
@@ -28,6 +29,8 @@ pub struct Recorder {
     live: Option<Live>,
     sources: Vec<Box<dyn Source>>,
     sources_started: bool,
+    /// Present when the recorder's own samples are recorded and unwanted.
+    own: Option<OwnSamples>,
     tally: Tally,
     warnings: Vec<String>,
 }
@@ -69,6 +72,7 @@ impl Recorder {
         plan.describe(&mut header.features)?;
         let live = (!sources.is_empty() || settings.in_order || plan.unwound.contains(&true))
             .then(|| Live::new(opened.into_iter().collect(), &header.events, &plan.unwound));
+        let own = (settings.omits_self && target.is_system_wide()).then(OwnSamples::default);
         let tally = Tally::default();
         Ok(Self {
             plan,
@@ -79,6 +83,7 @@ impl Recorder {
             live,
             sources,
             sources_started: false,
+            own,
             tally,
             warnings,
         })
@@ -151,8 +156,8 @@ impl Recorder {
         } else {
             self.rings.drain(out);
         }
-        if self.settings.omits_self && self.target.is_system_wide() {
-            self.drop_own_samples(out, from);
+        if let Some(own) = &mut self.own {
+            own.remove(&self.header.events, out, from);
         }
         if out.len() > from {
             self.tally.count(&self.header.events, &out[from..]);
@@ -185,15 +190,9 @@ impl Recorder {
         Ok(Summary { header: self.header, tally: self.tally, warnings: self.warnings })
     }
 
-    fn drop_own_samples(&self, out: &mut Vec<u8>, from: usize) {
-        let own = Pid(std::process::id() as i32);
-        let is_own = |record: Record| {
-            let event = self.header.events.of(record).filter(|_| record.kind() == Kind::SAMPLE);
-            event.and_then(|event| event.sample(record).ok()).is_some_and(|sample| sample.task.pid == own)
-        };
-        let round = out.split_off(from);
-        let others = Record::each(&round).filter(|&record| !is_own(record));
-        others.for_each(|record| out.extend_from_slice(record.bytes()));
+    /// Until then a held workload is a copy of the recorder.
+    pub(crate) fn await_exec_of(&mut self, workload: u32) {
+        self.own.iter_mut().for_each(|own| own.await_exec_of(workload));
     }
 
     fn start_sources(&mut self) -> Result<(), RecordError> {

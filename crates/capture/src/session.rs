@@ -17,6 +17,8 @@ pub enum Ending {
     Workload,
     /// Every watched thread exited.
     TargetGone,
+    /// The sink has enough.
+    Enough,
     /// We were asked to stop.
     Signal(Signal),
 }
@@ -44,6 +46,7 @@ impl<'a> Session<'a> {
         let mut batch = Vec::new();
         recorder.start(&mut batch)?;
         if let Some(workload) = &mut workload {
+            recorder.await_exec_of(workload.pid());
             workload.release()?;
         }
         let enable_at = delay.and_then(|delay| Instant::now().checked_add(delay));
@@ -59,7 +62,7 @@ impl<'a> Session<'a> {
             }
             let until_enabled = self.enable_at.map(|at| at.saturating_duration_since(Instant::now()));
             self.recorder.wait(self.signals.as_fd(), until_enabled.map_or(ROUND, |left| left.min(ROUND)))?;
-            if let Some(ending) = self.ending()? {
+            if let Some(ending) = self.ending()?.or(sink.has_enough().then_some(Ending::Enough)) {
                 break ending;
             }
             if self.enable_at.take_if(|at| *at <= Instant::now()).is_some() {

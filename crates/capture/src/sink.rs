@@ -8,6 +8,11 @@ use std::thread::{self, JoinHandle};
 pub trait Sink {
     /// Takes whole records.
     fn write(&mut self, batch: &[u8]) -> io::Result<()>;
+
+    /// Whether it wants no more, which ends the recording.
+    fn has_enough(&self) -> bool {
+        false
+    }
 }
 
 impl Sink for Vec<u8> {

@@ -18,6 +18,15 @@ pub enum Tasks {
     Held(u32),
 }
 
+/// `enum scope` of `bpf/targets.h`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum BpfScope {
+    Everything,
+    Processes,
+    Threads,
+    Command,
+}
+
 /// One thread and its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
@@ -122,6 +131,16 @@ impl Target {
     /// Whether watching begins when the target execs.
     pub fn waits_for_exec(&self) -> bool {
         matches!(self.tasks, Tasks::Held(_))
+    }
+
+    /// How BPF programs are told of the tasks, and the ids for their `targets` map.
+    pub(crate) fn bpf_scope(&self) -> (BpfScope, &[u32]) {
+        match &self.tasks {
+            Tasks::All => (BpfScope::Everything, &[][..]),
+            Tasks::Processes(pids) => (BpfScope::Processes, &pids[..]),
+            Tasks::Threads(tids) => (BpfScope::Threads, &tids[..]),
+            Tasks::Held(pid) => (BpfScope::Command, std::slice::from_ref(pid)),
+        }
     }
 
     /// One scope for each of the target's threads on each of `cpus`.

@@ -9,6 +9,10 @@ use hashbrown::HashMap;
 /// The name of the event whose samples are waits, with nanoseconds as their periods.
 pub const OFF_CPU_EVENT: &str = "offcpu-time";
 
+/// The name of the event whose samples are the strings that system calls were given. Each has the
+/// string's address, and the string with a NUL as its payload.
+pub const STRINGS_EVENT: &str = "syscall-strings";
+
 /// Whether an event's samples are waits.
 pub fn is_off_cpu(event: &Event) -> bool {
     event.attr.is_software(software::BPF_OUTPUT) && event.name.starts_with(OFF_CPU_EVENT)

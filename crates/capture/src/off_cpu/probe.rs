@@ -4,9 +4,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use dwell_sys::bpf::{Kernel, Messages, Object, Patches};
 
-use super::wire::{MAX_CPUS, Message, Scope, Settings};
+use super::wire::{MAX_CPUS, Message, Settings};
 use super::{CapturePath, Error, Options};
-use crate::{Target, Tasks};
+use crate::Target;
 
 const OBJECT: &[u8] = include_bytes!("../../bpf/off_cpu.bpf.o");
 
@@ -61,12 +61,7 @@ impl Probe {
             (None, true) => CapturePath::Resume,
             (None, false) => CapturePath::SwitchOut,
         };
-        let (scope, ids) = match target.tasks() {
-            Tasks::All => (Scope::Everything, &[][..]),
-            Tasks::Processes(pids) => (Scope::Processes, &pids[..]),
-            Tasks::Threads(tids) => (Scope::Threads, &tids[..]),
-            Tasks::Held(pid) => (Scope::Command, std::slice::from_ref(pid)),
-        };
+        let (scope, ids) = target.bpf_scope();
         let ring_bytes = (target.cpus().len() * RING_BYTES_PER_CPU)
             .next_power_of_two()
             .clamp(MIN_RING_BYTES, MAX_RING_BYTES);

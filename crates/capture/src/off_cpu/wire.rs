@@ -5,6 +5,8 @@ use dwell_symbols::unwind::{Arch, Registers};
 
 use super::ledger::{AccountId, Entry};
 
+use crate::target::BpfScope;
+
 /// The highest CPU number that the programs can select, plus one.
 pub const MAX_CPUS: u32 = 8192;
 
@@ -18,22 +20,13 @@ const SP: usize = 19;
 /// The code segment of a 32-bit program.
 const CS_32_BIT: u16 = 0x23;
 
-/// `enum scope`.
-#[derive(Clone, Copy, Debug)]
-pub enum Scope {
-    Everything,
-    Processes,
-    Threads,
-    Command,
-}
-
 /// `struct settings`.
 #[derive(Debug)]
 pub struct Settings<'a> {
     pub threshold: u64,
     pub period: u64,
     pub ring_bytes: u32,
-    pub scope: Scope,
+    pub scope: BpfScope,
     pub follows_children: bool,
     pub copies_at_switch_out: bool,
     pub cpus: Option<&'a [u32]>,

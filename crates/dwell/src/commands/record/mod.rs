@@ -77,7 +77,7 @@ fn run_from(table: Table<Options>, mut options: Options, arguments: Vec<OsString
         .map_err(|error| output.withdraw(error))?;
     let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
     Ok(match (ending, exit) {
-        (Ending::TargetGone, _) | (Ending::Workload, None) => ExitCode::SUCCESS,
+        (Ending::TargetGone | Ending::Enough, _) | (Ending::Workload, None) => ExitCode::SUCCESS,
         (Ending::Signal(signal), None) => dwell_sys::die_by(signal.as_raw()),
         (_, Some(exit)) => end_like(exit.status),
     })

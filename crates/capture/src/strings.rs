@@ -1,0 +1,165 @@
+//! The strings that system calls are given, such as paths, as a part of a recording.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use dwell_format::attr::{kind, software};
+use dwell_format::{Attr, AttrFlags, Event, Misc, Nanos, Sample, SampleType, Task};
+use dwell_replay::{Machine, STRINGS_EVENT};
+use dwell_sys::Clock;
+use dwell_sys::bpf::{self, Kernel, Messages, Object, Patches};
+use dwell_tracepoint::syscalls::Abi;
+
+use crate::{Source, SourceError, Watch};
+
+const OBJECT: &[u8] = include_bytes!("../bpf/strings.bpf.o");
+const RING_BYTES: u32 = 8 << 20;
+/// How many calls of each ABI the programs have a table for.
+const CALLS: u64 = 1024;
+
+/// Why strings cannot be captured.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Bpf(#[from] bpf::Error),
+    #[error("they are captured only on x86-64")]
+    Architecture,
+}
+
+/// The `syscall-strings` event. Give it to [`crate::Recorder::open`].
+///
+/// A string's sample is of the thread that made the call, and earlier than the call's exit.
+pub struct Strings {
+    object: Object,
+    ring: Messages,
+    event: Event,
+    pending: VecDeque<Message>,
+    /// The time up to which records have been given out.
+    drained: Nanos,
+    lost: u64,
+}
+
+struct Message {
+    time: Nanos,
+    address: u64,
+    task: Task,
+    text: Vec<u8>,
+}
+
+impl Message {
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let (time, rest) = bytes.split_first_chunk()?;
+        let (address, rest) = rest.split_first_chunk()?;
+        let (pid, rest) = rest.split_first_chunk()?;
+        let (tid, text) = rest.split_first_chunk()?;
+        Some(Self {
+            time: Nanos(u64::from_ne_bytes(*time)),
+            address: u64::from_ne_bytes(*address),
+            task: Task::new(i32::from_ne_bytes(*pid), i32::from_ne_bytes(*tid)),
+            text: text.to_vec(),
+        })
+    }
+}
+
+impl Strings {
+    /// Loads and attaches the programs. `wanted` gives a bit for each argument of a call that is to be read.
+    pub fn attach(watch: Watch<'_>, wanted: impl Fn(Abi, u64) -> u8) -> Result<Self, Error> {
+        if Abi::native() != Some(Abi::X86_64) {
+            return Err(Error::Architecture);
+        }
+        let (scope, ids) = watch.target.bpf_scope();
+        let mut settings =
+            [scope as u32, watch.inherit.into(), RING_BYTES / 4].map(u32::to_ne_bytes).concat();
+        for abi in [Abi::X86_64, Abi::I386] {
+            settings.extend((0..CALLS).map(|number| wanted(abi, number)));
+        }
+        let patches = Patches {
+            globals: &[("settings", &settings)],
+            capacities: &[("messages", RING_BYTES), ("targets", ids.len().max(1) as u32)],
+        };
+        let mut object = Object::load(Kernel::probe()?, OBJECT, patches)?;
+        for id in ids {
+            object.insert("targets", id.to_ne_bytes(), [0; 4])?;
+        }
+        object.prepare_iterator("adopt", "task")?;
+        object.attach("on_fork", "sched_process_fork")?;
+        object.iterate("adopt")?;
+        object.attach("on_exec", "sched_process_exec")?;
+        object.attach("on_exit", "sys_exit")?;
+        object.attach("on_enter", "sys_enter")?;
+        let ring = object.take_ring("messages")?;
+        Ok(Self { object, ring, event: event(0), pending: VecDeque::new(), drained: Nanos(0), lost: 0 })
+    }
+}
+
+fn event(id: u64) -> Event {
+    let mut attr = Attr::new(kind::SOFTWARE, software::BPF_OUTPUT);
+    attr.sample_period = 1;
+    attr.sample_type =
+        SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME | SampleType::ADDR | SampleType::RAW;
+    attr.flags = AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID;
+    attr.clockid = Clock::Monotonic as i32;
+    Event::new(STRINGS_EVENT, attr, vec![id])
+}
+
+impl Source for Strings {
+    fn open(&mut self, id: u64, _: Watch<'_>) -> Result<Event, SourceError> {
+        self.event = event(id);
+        Ok(self.event.clone())
+    }
+
+    /// What came earlier is of calls that the recording does not have.
+    fn start(&mut self) -> Result<(), SourceError> {
+        self.collect()?;
+        self.pending.clear();
+        [self.lost] = self.object.element("losses", 0)?;
+        Ok(())
+    }
+
+    fn wakeup(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.ring.as_fd())
+    }
+
+    fn collect(&mut self) -> Result<(), SourceError> {
+        let mut bytes_read = 0;
+        while bytes_read < RING_BYTES as usize
+            && let Some((size, message)) = self.ring.take(|bytes| (bytes.len(), Message::parse(bytes)))
+        {
+            bytes_read += size;
+            self.pending.push_back(message.ok_or("a BPF program sent a malformed string")?);
+        }
+        self.pending.make_contiguous().sort_by_key(|message| message.time);
+        Ok(())
+    }
+
+    fn drain(&mut self, _: &Machine, until: Nanos, out: &mut Vec<u8>) {
+        while let Some(message) = self.pending.pop_front_if(|message| message.time <= until) {
+            let sample = Sample {
+                misc: Misc::USER,
+                id: self.event.ids[0],
+                task: message.task,
+                // One that was read as its call ended must not come before what has been given out.
+                time: message.time.max(self.drained),
+                addr: message.address,
+                raw: &message.text,
+                ..Sample::default()
+            };
+            self.event.write_sample(&sample, out);
+        }
+        self.drained = self.drained.max(until);
+    }
+
+    fn stop(&mut self) -> Result<(), SourceError> {
+        let [lost] = self.object.element("losses", 0)?;
+        self.lost = lost - self.lost;
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &Machine, _: &mut Vec<u8>) {}
+
+    fn warnings(&self) -> Vec<String> {
+        let warning = format!("{} paths were lost and show as addresses: trace fewer calls (-e)", self.lost);
+        Vec::from_iter((self.lost > 0).then_some(warning))
+    }
+}
