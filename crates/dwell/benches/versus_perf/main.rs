@@ -6,6 +6,7 @@
 
 mod analysis;
 mod bench;
+mod inject;
 mod off_cpu;
 mod stat;
 
@@ -14,7 +15,8 @@ use bench::Bench;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: &[(&str, Part)] = &[("analysis", analysis::run), ("off-cpu", off_cpu::run), ("stat", stat::run)];
+const PARTS: &[(&str, Part)] =
+    &[("analysis", analysis::run), ("inject", inject::run), ("off-cpu", off_cpu::run), ("stat", stat::run)];
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

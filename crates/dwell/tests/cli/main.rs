@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod inject;
 mod inspect;
 mod lifecycle;
 mod list;

@@ -138,6 +138,7 @@ impl Features {
         self.offsets.insert(feature, offset);
     }
 
+    /// Adds to the end of a section that is a list, as the build ids are.
     pub fn append(&mut self, feature: Feature, bytes: &[u8]) {
         self.sections.entry(feature).or_default().extend_from_slice(bytes);
     }

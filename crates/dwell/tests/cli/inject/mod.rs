@@ -1,0 +1,4 @@
+//! `inject`.
+
+mod files;
+mod syscalls;
