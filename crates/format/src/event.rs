@@ -16,6 +16,11 @@ const TRAILER_FIELDS: SampleType = SampleType::TID
     .union(SampleType::CPU)
     .union(SampleType::IDENTIFIER);
 
+/// How many ids can be found without hashing.
+const QUICK_IDS: usize = 256;
+/// The fields of a sample that come before its time.
+const BEFORE_TIME: SampleType = SampleType::IDENTIFIER.union(SampleType::IP).union(SampleType::TID);
+
 /// An event of a recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Event {
@@ -72,11 +77,7 @@ impl Event {
     #[inline]
     pub fn time(&self, record: Record) -> Option<Nanos> {
         let (fields, bytes, before) = if record.kind() == Kind::SAMPLE {
-            (
-                self.attr.sample_type,
-                record.payload(),
-                SampleType::IDENTIFIER | SampleType::IP | SampleType::TID,
-            )
+            (self.attr.sample_type, record.payload(), BEFORE_TIME)
         } else {
             let fields = self.trailer_fields(record.kind());
             (fields, split_trailer(record, fields).ok()?.1, SampleType::TID)
@@ -165,13 +166,23 @@ fn split_trailer(record: Record<'_>, fields: SampleType) -> Result<(&[u8], &[u8]
 pub struct Events {
     list: Vec<Event>,
     by_id: HashMap<u64, usize>,
+    /// Some of `by_id`, each at the low bits of its id. The kernel numbers ids in a row, so few collide.
+    by_low_bits: Vec<(u64, usize)>,
+    /// Which word of a sample holds its id, and for each event which holds the time.
+    id_word: Option<usize>,
+    time_words: Vec<Option<usize>>,
 }
 
 impl Events {
     /// Adds an event.
     pub fn push(&mut self, event: Event) {
         self.by_id.extend(event.ids.iter().map(|&id| (id, self.list.len())));
+        self.by_low_bits.resize(QUICK_IDS, (0, 0));
+        event.ids.iter().for_each(|&id| self.by_low_bits[id as usize % QUICK_IDS] = (id, self.list.len()));
+        let fields = event.attr.sample_type;
+        self.time_words.push(fields.contains(SampleType::TIME).then(|| count(fields & BEFORE_TIME)));
         self.list.push(event);
+        self.id_word = self.list[0].id_position(Kind::SAMPLE, 0);
     }
 
     /// Names the event at `index`.
@@ -185,7 +196,10 @@ impl Events {
         if self.list.len() == 1 || id == 0 {
             return (!self.list.is_empty()).then_some(0);
         }
-        self.by_id.get(&id).copied()
+        match self.by_low_bits.get(id as usize % QUICK_IDS) {
+            Some(&(known, index)) if known == id => Some(index),
+            _ => self.by_id.get(&id).copied(),
+        }
     }
 
     /// The index of the event that a record belongs to, or `None` if it names an unknown one.
@@ -196,7 +210,8 @@ impl Events {
         if self.list.len() == 1 {
             return Some(0);
         }
-        match first.id_position(record.kind(), payload.len()) {
+        let is_sample = record.kind() == Kind::SAMPLE;
+        match if is_sample { self.id_word } else { first.id_position(record.kind(), payload.len()) } {
             Some(position) => self.index_of_id(word_at(payload, position)?),
             None => Some(0),
         }
@@ -206,6 +221,16 @@ impl Events {
     #[inline]
     pub fn of(&self, record: Record) -> Option<&Event> {
         self.index_of(record).map(|index| &self.list[index])
+    }
+
+    /// A record's time, without decoding the rest.
+    #[inline]
+    pub fn time_of(&self, record: Record) -> Option<Nanos> {
+        let index = self.index_of(record)?;
+        match record.kind() {
+            Kind::SAMPLE => word_at(record.payload(), self.time_words[index]?).map(Nanos),
+            _ => self.list[index].time(record),
+        }
     }
 
     /// Decodes a record that is not a sample. One of an unknown event is read as the first event's.

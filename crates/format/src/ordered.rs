@@ -153,15 +153,20 @@ impl Ordered {
     pub fn pop(&mut self) -> Option<Round> {
         let (mut round, mut bytes) = (Round::default(), 0);
         round.places.reserve(self.ready.len().min(ROUND_RECORDS));
-        let mut numbers = hashbrown::HashMap::new();
+        // Where each chunk stands in the round. Most records are in the chunk of the one before.
+        let (mut numbers, mut last) = (hashbrown::HashMap::new(), None);
         while round.len() < ROUND_RECORDS && bytes < ROUND_BYTES {
             let Some(place) = self.ready.pop_front() else { break };
             let held = &mut self.held[(place.chunk - self.first_held) as usize];
             let Some(chunk) = &held.chunk else { continue };
-            let index = *numbers.entry(place.chunk).or_insert_with(|| {
-                round.chunks.push(Arc::clone(chunk));
-                round.chunks.len() as u32 - 1
-            });
+            let index = match last {
+                Some((number, index)) if number == place.chunk => index,
+                _ => *numbers.entry(place.chunk).or_insert_with(|| {
+                    round.chunks.push(Arc::clone(chunk));
+                    round.chunks.len() as u32 - 1
+                }),
+            };
+            last = Some((place.chunk, index));
             round.places.push(Place { chunk: index, ..place });
             held.waiting -= 1;
             if held.waiting == 0 {
@@ -194,5 +199,5 @@ fn time_of(record: Record, events: &Events) -> Option<Nanos> {
     if !record.kind().is_from_kernel() {
         return None;
     }
-    events.of(record)?.time(record).filter(|time| time.0 != 0 && time.0 != u64::MAX)
+    events.time_of(record).filter(|time| time.0 != 0 && time.0 != u64::MAX)
 }

@@ -13,6 +13,8 @@
 //! ```
 
 mod error;
+mod glance;
+mod output;
 mod pipeline;
 mod stage;
 mod syscalls;

@@ -3,6 +3,7 @@
 use dwell_format::{Feature, Header, Kind, Misc, Nanos, Reader, Record, Round, Writer};
 use dwell_replay::rounds::{self, Message};
 
+use crate::output::Output;
 use crate::{Error, Stage};
 
 /// A recording and the stages to put it through.
@@ -40,29 +41,29 @@ impl Pipeline {
     }
 
     /// Writes the whole output, and returns the stages' notes.
-    pub fn run(self, mut writer: Writer) -> Result<Vec<String>, Error> {
+    pub fn run(self, writer: Writer) -> Result<Vec<String>, Error> {
         let Self { reader, mut flow } = self;
         let first = reader.header().clone();
         let messages = rounds::spawn(reader).map_err(dwell_format::Error::from)?;
+        let mut output = Output::spawn(writer).map_err(Error::Write)?;
         for message in messages {
-            let header = match &message {
-                Message::Round(_, header) => header,
-                Message::End(ending) => &ending.header,
-            };
-            if header.events.len() != first.events.len() {
-                return Err(Error::LateEvent);
-            }
             match message {
-                Message::Round(round, header) => flow.pass(&round, &header, &mut writer)?,
+                Message::Round(_, header) if header.events.len() != first.events.len() => {
+                    return Err(Error::LateEvent);
+                }
+                Message::Round(round, header) => flow.pass(&round, &header)?,
                 Message::End(ending) => ending.fault.map_or(Ok(()), Err)?,
             }
+            output = output.write(flow.given()).map_err(Error::Write)?;
         }
-        flow.finish(writer)
+        flow.finish()?;
+        output.write(flow.given()).and_then(|output| output.finish(flow.header)).map_err(Error::Write)?;
+        Ok(flow.stages.iter().flat_map(|(stage, _)| stage.notes()).collect())
     }
 }
 
 impl Flow {
-    fn pass(&mut self, round: &Round, input: &Header, writer: &mut Writer) -> Result<(), Error> {
+    fn pass(&mut self, round: &Round, input: &Header) -> Result<(), Error> {
         let (stage, given) = &mut self.stages[0];
         for (index, record) in round.records().enumerate() {
             match record.kind() {
@@ -72,12 +73,11 @@ impl Flow {
                 _ => stage.take(record, given).map_err(|fault| round.locate(index, fault))?,
             }
         }
-        let time_of = |record: Record| input.events.of(record)?.time(record);
-        let last = (0..round.len()).rev().find_map(|index| time_of(round.record(index)));
+        let last = (0..round.len()).rev().find_map(|index| input.events.time_of(round.record(index)));
         self.latest = self.latest.max(last.unwrap_or_default());
         (1..self.stages.len()).try_for_each(|index| self.advance(index))?;
         self.end_round();
-        self.write(writer)
+        Ok(())
     }
 
     /// Has a stage take what the one before it gave.
@@ -99,37 +99,24 @@ impl Flow {
     /// At a `FINISHED_ROUND`, a reader lets go of all that is as old as what came before the one
     /// before. So there is none while a stage holds back something older.
     fn end_round(&mut self) {
-        if self.stages.iter().all(|(stage, _)| stage.held_since().is_none_or(|time| time >= self.settled))
-            && let Some((_, given)) = self.stages.last_mut()
-        {
-            Record::write(Kind::FINISHED_ROUND, Misc::NONE, given, |_| {});
+        if self.stages.iter().all(|(stage, _)| stage.held_since().is_none_or(|time| time >= self.settled)) {
+            Record::write(Kind::FINISHED_ROUND, Misc::NONE, self.given(), |_| {});
             self.settled = self.latest;
         }
     }
 
-    /// Writes what the last stage gave. A file has its build ids in its header.
-    fn write(&mut self, writer: &mut Writer) -> Result<(), Error> {
-        let Some((_, given)) = self.stages.last_mut() else { return Ok(()) };
-        let is_build_id = |record: &Record| record.kind() == Kind::BUILD_ID;
-        if !writer.is_pipe() && Record::each(given).any(|record| is_build_id(&record)) {
-            let (ids, rest): (Vec<_>, Vec<_>) = Record::each(given).partition(is_build_id);
-            ids.iter().for_each(|id| self.header.features.append(Feature::BUILD_ID, id.bytes()));
-            *given = rest.iter().flat_map(|record| record.bytes()).copied().collect();
-        }
-        writer.write(given).and_then(|()| writer.flush()).map_err(Error::Write)?;
-        given.clear();
-        Ok(())
+    /// What the last stage has given.
+    fn given(&mut self) -> &mut Vec<u8> {
+        &mut self.stages.last_mut().expect("a pipeline has a stage").1
     }
 
-    fn finish(mut self, mut writer: Writer) -> Result<Vec<String>, Error> {
+    fn finish(&mut self) -> Result<(), Error> {
         for index in 0..self.stages.len() {
             self.advance(index)?;
             let (stage, given) = &mut self.stages[index];
             stage.finish(&mut self.header, given)?;
         }
-        self.write(&mut writer)?;
-        writer.finish(&self.header).map_err(Error::Write)?;
-        Ok(self.stages.iter().flat_map(|(stage, _)| stage.notes()).collect())
+        Ok(())
     }
 }
 

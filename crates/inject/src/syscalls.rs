@@ -6,18 +6,9 @@ use dwell_analysis::syscalls::{Edge, Entered, Pairing, Tracepoints, Unpaired};
 use dwell_format::record::{HEADER_SIZE, MAX_SIZE};
 use dwell_format::{Attr, Body, Events, Header, Kind, Malformed, Nanos, Record, Sample, SampleType};
 
+use crate::glance::{Glance, Layout};
 use crate::stage::tracing_of;
 use crate::{Error, Stage};
-
-/// The fields that come before a sample's period. Each takes one word.
-const BEFORE_PERIOD: SampleType = SampleType::IDENTIFIER
-    .union(SampleType::IP)
-    .union(SampleType::TID)
-    .union(SampleType::TIME)
-    .union(SampleType::ADDR)
-    .union(SampleType::ID)
-    .union(SampleType::STREAM_ID)
-    .union(SampleType::CPU);
 
 /// The stage of `inject -t`.
 #[derive(Default)]
@@ -34,7 +25,8 @@ struct Merger {
     tracepoints: Tracepoints,
     /// `sys_enter` as it is written.
     merged: Attr,
-    period_at: usize,
+    /// Where the two ends keep their fields.
+    layouts: [Layout; 2],
     pairing: Pairing<Enter>,
     /// Merged calls that ended on another CPU, by the CPU that they began on. If that one's ring was
     /// full meanwhile, the true exit may be lost, and only its next record tells.
@@ -54,8 +46,9 @@ impl Stage for Syscalls {
         let merged = &mut events[tracepoints.enter].attr;
         merged.sample_type |= SampleType::PERIOD;
         self.0 = Some(Merger {
+            layouts: [tracepoints.enter, tracepoints.exit]
+                .map(|event| Layout::of(&header.events[event].attr)),
             tracepoints,
-            period_at: HEADER_SIZE + 8 * (merged.sample_type & BEFORE_PERIOD).bits().count_ones() as usize,
             merged: merged.clone(),
             events: std::mem::replace(&mut header.events, events.into_iter().collect()),
             pairing: Pairing::default(),
@@ -110,7 +103,7 @@ impl Merger {
         } else if let Some(event) = self.events.index_of(record)
             && let Some(edge) = self.tracepoints.edge(event)
         {
-            return self.take_end(edge, &self.events[event].sample(record)?, record, out);
+            return self.take_end(edge, self.layouts[edge as usize].glance(record)?, record, out);
         }
         out.extend_from_slice(record.bytes());
         Ok(())
@@ -134,7 +127,7 @@ impl Merger {
     fn take_end(
         &mut self,
         edge: Edge,
-        sample: &Sample,
+        sample: Glance,
         record: Record,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
@@ -144,10 +137,10 @@ impl Merger {
             self.settle(sample.cpu, true, out);
         }
         if edge == Edge::Enter {
-            let enter = Enter { bytes: self.with_period(sample, record), cpu: sample.cpu };
+            let enter = Enter { bytes: self.with_period(record)?, cpu: sample.cpu };
             self.pairing.enter(sample.task, sample.time, number, enter);
         } else if let Some(mut call) = self.pairing.exit(sample.task, number) {
-            call.kept.bytes[self.period_at..][..8]
+            call.kept.bytes[self.layouts[Edge::Enter as usize].period..][..8]
                 .copy_from_slice(&sample.time.since(call.time).0.to_le_bytes());
             match call.kept.cpu.filter(|&cpu| sample.cpu.is_some_and(|now| now != cpu)) {
                 Some(cpu) => self.unconfirmed.entry(cpu).or_default().push(call),
@@ -159,27 +152,28 @@ impl Merger {
 
     /// A copy of an enter that has a period field.
     #[inline]
-    fn with_period(&mut self, sample: &Sample, record: Record) -> Vec<u8> {
+    fn with_period(&mut self, record: Record) -> Result<Vec<u8>, Malformed> {
         let mut bytes = self.spare.pop().unwrap_or_default();
         bytes.clear();
         let had_period = self.events[self.tracepoints.enter].attr.sample_type.contains(SampleType::PERIOD);
         if had_period {
             bytes.extend_from_slice(record.bytes());
         } else if record.size() + 8 <= MAX_SIZE {
-            let (before, after) = record.payload().split_at(self.period_at - HEADER_SIZE);
+            let (before, after) =
+                record.payload().split_at(self.layouts[Edge::Enter as usize].period - HEADER_SIZE);
             Record::write(Kind::SAMPLE, record.misc(), &mut bytes, |out| {
                 [before, &[0; 8], after].iter().for_each(|part| out.extend_from_slice(part));
             });
         } else {
             // Only a stack copy or a call chain makes a record this large. Its far end makes room.
+            let sample = self.events[self.tracepoints.enter].sample(record)?;
             let user_stack = &sample.user_stack[..sample.user_stack.len().saturating_sub(32)];
             let callchain = dwell_format::Words(&sample.callchain.0[..sample.callchain.len().min(127)]);
             let raw = &sample.raw[..sample.raw.len().min(1024)];
-            let cut =
-                Sample { user_stack, callchain, raw, aux: &[], branches: Default::default(), ..*sample };
+            let cut = Sample { user_stack, callchain, raw, aux: &[], branches: Default::default(), ..sample };
             cut.write(&self.merged, &mut bytes);
         }
-        bytes
+        Ok(bytes)
     }
 
     /// Gives or drops the calls that waited for a CPU's next record.

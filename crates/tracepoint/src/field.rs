@@ -118,6 +118,7 @@ impl Field {
     }
 
     /// A scalar's value, sign-extended if it is signed.
+    #[inline]
     pub fn number(&self, raw: &[u8]) -> Option<u64> {
         if self.layout == Layout::Scalar { self.place().scalar(raw) } else { None }
     }

@@ -38,7 +38,8 @@ pub struct Unpaired {
 /// The calls under way, at most one for each thread. Records must come in the order of time.
 #[derive(Debug)]
 pub struct Pairing<T> {
-    open: HashMap<Tid, Entered<T>>,
+    /// A thread keeps its place from its first call to its exit.
+    open: HashMap<Tid, Option<Entered<T>>>,
     unpaired: Unpaired,
 }
 
@@ -52,7 +53,13 @@ impl<T> Pairing<T> {
     /// Opens a call. Returns the thread's last, if that never returned.
     #[inline]
     pub fn enter(&mut self, task: Task, time: Nanos, number: i64, kept: T) -> Option<Entered<T>> {
-        let abandoned = self.open.insert(task.tid, Entered { task, time, number, kept, has_execed: false });
+        let abandoned = self.open.entry(task.tid).or_default().replace(Entered {
+            task,
+            time,
+            number,
+            kept,
+            has_execed: false,
+        });
         self.unpaired.enters += u64::from(abandoned.is_some());
         abandoned
     }
@@ -60,7 +67,7 @@ impl<T> Pairing<T> {
     /// The call that an exit ends, if it was seen to begin.
     #[inline]
     pub fn exit(&mut self, task: Task, number: i64) -> Option<Entered<T>> {
-        match self.open.remove(&task.tid) {
+        match self.open.get_mut(&task.tid).and_then(Option::take) {
             Some(call) if call.number == number || number == NO_NUMBER || call.has_execed => Some(call),
             other => {
                 self.unpaired.enters += u64::from(other.is_some());
@@ -78,7 +85,7 @@ impl<T> Pairing<T> {
             Body::Fork(lineage) if !misc.has(Misc::FORK_EXEC) => self.abandon(lineage.task.tid),
             Body::Comm { task, .. } if misc.has(Misc::COMM_EXEC) => self.exec(task),
             Body::Lost { .. } => {
-                self.unpaired.interrupted += self.open.len() as u64;
+                self.unpaired.interrupted += self.open().count() as u64;
                 self.drain()
             }
             _ => Vec::new(),
@@ -87,13 +94,13 @@ impl<T> Pairing<T> {
 
     /// Gives up the calls that are still under way.
     pub fn finish(&mut self) -> Vec<Entered<T>> {
-        self.unpaired.enters += self.open.len() as u64;
+        self.unpaired.enters += self.open().count() as u64;
         self.drain()
     }
 
     /// The calls under way, in no order.
     pub fn open(&self) -> impl Iterator<Item = &Entered<T>> {
-        self.open.values()
+        self.open.values().flatten()
     }
 
     /// How many ends have been left without their other end.
@@ -102,7 +109,7 @@ impl<T> Pairing<T> {
     }
 
     fn abandon(&mut self, tid: Tid) -> Vec<Entered<T>> {
-        let call = self.open.remove(&tid);
+        let call = self.open.remove(&tid).flatten();
         self.unpaired.enters += u64::from(call.is_some());
         Vec::from_iter(call)
     }
@@ -110,17 +117,16 @@ impl<T> Pairing<T> {
     /// Whichever thread execs takes its leader's id, once all the others have exited.
     fn exec(&mut self, leader: Task) -> Vec<Entered<T>> {
         let is_exec = |call: &&Entered<T>| call.task.pid == leader.pid && EXECS.contains(&call.number);
-        let own = self.open.get(&leader.tid).filter(is_exec).map(|_| leader.tid);
-        let caller =
-            own.or_else(|| Some(self.open.values().filter(is_exec).max_by_key(|it| it.time)?.task.tid));
-        let Some(call) = caller.and_then(|tid| self.open.remove(&tid)) else { return Vec::new() };
+        let own = self.open.get(&leader.tid).and_then(Option::as_ref).filter(is_exec).map(|_| leader.tid);
+        let caller = own.or_else(|| Some(self.open().filter(is_exec).max_by_key(|it| it.time)?.task.tid));
+        let Some(call) = caller.and_then(|tid| self.open.remove(&tid)?) else { return Vec::new() };
         let abandoned = self.abandon(leader.tid);
-        self.open.insert(leader.tid, Entered { has_execed: true, ..call });
+        self.open.insert(leader.tid, Some(Entered { has_execed: true, ..call }));
         abandoned
     }
 
     fn drain(&mut self) -> Vec<Entered<T>> {
-        let mut calls: Vec<_> = self.open.drain().map(|(_, call)| call).collect();
+        let mut calls: Vec<_> = self.open.drain().filter_map(|(_, call)| call).collect();
         calls.sort_by_key(|call| (call.time, call.task.tid));
         calls
     }

@@ -85,7 +85,7 @@ impl Chunk {
     }
 
     /// The record at a position that [`Self::records`] gave.
-    #[inline]
+    #[inline(always)]
     pub fn record_at(&self, position: usize) -> Record<'_> {
         Record::first(&self.bytes()[position..]).ok().flatten().expect("a record begins at the position")
     }

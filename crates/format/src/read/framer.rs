@@ -20,6 +20,10 @@ impl State {
     /// record. Damage is an error only when no whole record comes before it.
     pub(super) fn frame(&mut self, bytes: &[u8], origin: Origin) -> Result<Framed, Error> {
         self.frame_with(origin, |state, position| match Record::first(&bytes[position..])? {
+            Some(record) if record.kind() == Kind::SAMPLE => {
+                state.past_header = true;
+                Ok(Some((Kind::SAMPLE, record.size())))
+            }
             Some(record) => state.note(record, origin.offset_of(position)).map(Some),
             None => Ok(None),
         })
