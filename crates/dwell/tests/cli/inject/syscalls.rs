@@ -111,8 +111,8 @@ fn perfs_recordings_merge_in_every_form() {
     need!(root);
     need!(reference_perf);
     let sandbox = Sandbox::new();
-    // Threads that migrate and sleep across many rounds.
-    let work = "sh -c 'sleep 0.3 & for _ in 1 2 3; do dd if=/dev/zero bs=1 count=2000 status=none | wc -c; done; wait'";
+    // Threads that migrate and sleep across rounds. All their records fit in the ring, so none is lost.
+    let work = "sh -c 'sleep 0.3 & for _ in 1 2 3; do dd if=/dev/zero bs=1 count=300 status=none | wc -c; done; wait'";
     for flags in ["", "--no-period -c 1", "-z -g", "-c 1 --no-period --call-graph dwarf,512"] {
         sandbox.run(&format!("{PERF_RECORD} {flags} {work} && {MERGE}"));
         assert_merged_exactly(&sandbox);
