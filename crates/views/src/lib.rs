@@ -14,3 +14,4 @@ pub mod record_text;
 pub mod report;
 pub mod script;
 pub mod stat;
+pub mod trace;

@@ -10,10 +10,12 @@
 //! assert_eq!((Nanos(350).since(call.time), call.kept), (Nanos(250), "anything to keep"));
 //! ```
 
+mod calls;
 mod choice;
 mod pairing;
 mod tracepoints;
 
+pub use calls::{Call, Calls, End, Start};
 pub use choice::{Choice, UnknownCall};
 pub use pairing::{Entered, Pairing, Unpaired};
 pub use tracepoints::{Edge, Error, Tracepoints, abi_of};

@@ -51,6 +51,11 @@ impl Session {
         Self { size: self.size.filter(|_| !io::stdout().is_terminal()), ..self }
     }
 
+    /// For a command that prints to standard error as it reads.
+    pub fn without_progress(self) -> Self {
+        Self { size: None, ..self }
+    }
+
     /// The next items.
     pub fn next_batch(&mut self) -> Option<Batch> {
         let next = if self.fault.is_some() { Ok(None) } else { self.replay.next_batch() };

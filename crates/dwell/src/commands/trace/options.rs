@@ -48,6 +48,11 @@ impl Options {
         }
     }
 
+    /// How callers are to be recorded, if at all.
+    pub fn call_graph(&self) -> Option<CallGraph> {
+        self.call_graph.or(self.max_stack.filter(|&frames| frames > 0).map(|_| CallGraph::DWARF))
+    }
+
     fn conflict(&self) -> Option<&'static str> {
         let Subject { all_cpus, inherit, delay, .. } = self.subject;
         let needs_machine = !self.command.is_empty()

@@ -1,0 +1,155 @@
+//! A recording that is read as it is made.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::thread::{self, ScopedJoinHandle};
+
+use anyhow::{Context, Result};
+use dwell_analysis::syscalls::Choice;
+use dwell_capture::strings::Strings;
+use dwell_capture::{
+    Background, Ending, Recorder, Selection, Session, Settings, Sink, Source, Target, Watch,
+};
+use dwell_events::{CallGraph, Pmus};
+use dwell_format::{Kind, Misc, Reader, Record, WriteOptions, Writer};
+use dwell_sys::{Signal, Signals, Workload, WorkloadOutput};
+use dwell_tracepoint::syscalls::Abi;
+
+use super::{Options, Wanted};
+use crate::live::{Named, end_like};
+
+/// How many rounds may wait for a slow reader before the rings start to fill.
+const QUEUED_ROUNDS: usize = 8;
+/// The kernel refuses a filter as long as a page.
+const LONGEST_FILTER: usize = 3000;
+
+/// Traces until the target ends, a signal comes or `read` returns. That runs on a thread of its own.
+pub fn run(
+    options: &Options,
+    wanted: &Wanted,
+    read: impl FnOnce(Reader, &Target) -> Result<()> + Send,
+) -> Result<ExitCode> {
+    let signals = Signals::catch_endings()?;
+    let spawn = || Workload::spawn(&options.command, WorkloadOutput::Inherit);
+    let mut workload = (!options.command.is_empty()).then(spawn).transpose()?;
+    let target = options.subject.target(workload.as_ref())?;
+    let mut recorder = open(options, wanted, &target)?;
+    warn(recorder.take_warnings());
+
+    let (pipe_out, pipe_in) = io::pipe()?;
+    let (outcome, reading) = thread::scope(|scope| {
+        let reading = scope.spawn(|| read(Reader::from_stream(pipe_out)?, &target));
+        let record = || -> Result<_> {
+            let writer = Writer::pipe(pipe_in, recorder.header(), WriteOptions::default())?;
+            let mut feed = Feed { queue: Background::start(writer, QUEUED_ROUNDS)?, reading: &reading };
+            let session = Session::start(recorder, workload.as_mut(), &signals, options.subject.delay)?;
+            Ok(session.run(&mut feed)?)
+        };
+        (record(), reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    workload.iter().for_each(|workload| workload.signal(Signal::TERM));
+    let (ending, summary) = outcome?;
+    let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
+    reading?;
+    warn(summary.warnings);
+    Ok(match (ending, exit) {
+        (Ending::TargetGone | Ending::Enough, _) | (_, None) => ExitCode::SUCCESS,
+        (_, Some(exit)) => end_like(exit.status),
+    })
+}
+
+/// The writing end.
+struct Feed<'a, 'scope> {
+    queue: Background<Writer>,
+    reading: &'a ScopedJoinHandle<'scope, Result<()>>,
+}
+
+impl Sink for Feed<'_, '_> {
+    /// A reader holds each round back until the next has ended, which an idle target would put off for ever.
+    fn write(&mut self, batch: &[u8]) -> io::Result<()> {
+        let mut empty_round = Vec::new();
+        Record::write(Kind::FINISHED_ROUND, Misc::NONE, &mut empty_round, |_| {});
+        // The pipe fails only when its reader has gone, and that has its own result.
+        let _ = self.queue.write(batch).and_then(|()| self.queue.write(&empty_round));
+        Ok(())
+    }
+
+    fn has_enough(&self) -> bool {
+        self.reading.is_finished()
+    }
+}
+
+fn open(options: &Options, wanted: &Wanted, target: &Target) -> Result<Recorder> {
+    let (subject, pmus) = (&options.subject, Pmus::from_env());
+    if subject.all_cpus && subject.attaches() {
+        warn(["-p and -t override -a: other processes are not traced".into()]);
+    }
+    let mut selections = wanted.calls.as_ref().map_or(Ok(Vec::new()), |choice| both_ends(choice, &pmus))?;
+    for named in &wanted.tracepoints {
+        selections.extend(named.select(&pmus)?);
+    }
+    let settings = Settings {
+        call_graph: options.call_graph(),
+        ring_pages: options.ring_pages,
+        no_inherit: !subject.inherits(),
+        start_disabled: subject.delay.is_some(),
+        expects_floods: true,
+        omits_self: true,
+        in_order: true,
+        ..Settings::default()
+    };
+    let watch = Watch { target, inherit: subject.inherits() };
+    let sources = wanted.calls.iter().filter_map(|choice| strings(choice, watch)).collect();
+    let mut recorder = Recorder::open(&selections, target.clone(), settings, sources)?;
+    dwell_capture::host::describe(recorder.features_mut());
+    Ok(recorder)
+}
+
+/// The events at the two ends of a call. Its callers are taken from the first.
+fn both_ends(choice: &Choice, pmus: &Pmus) -> Result<Vec<Selection>> {
+    let select = |name| Named { filters: Vec::from_iter(filter(choice)), ..Named::new(name) }.select(pmus);
+    let enter = select("raw_syscalls:sys_enter").context("cannot trace system calls")?;
+    let mut exit = select("raw_syscalls:sys_exit").context("cannot trace system calls")?;
+    let exits = exit.iter_mut().flat_map(|selection| &mut selection.group.events);
+    exits.for_each(|event| event.terms.call_graph = Some(CallGraph::None));
+    Ok([enter, exit].concat())
+}
+
+/// A filter that spares the rings most unwanted calls. It cannot tell the ABIs apart, so some pass.
+fn filter(choice: &Choice) -> Option<String> {
+    let native = Abi::native().filter(|_| !choice.admits(None))?;
+    let calls = [native, native.compat()].into_iter().flat_map(Abi::all);
+    let mut numbers: Vec<_> = calls.filter(|&(_, name)| is_needed(choice, name)).map(|call| call.0).collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    let runs = numbers.chunk_by(|before, after| before + 1 == *after).map(|run| match run {
+        [first, .., last] => format!("||(id>={first}&&id<={last})"),
+        _ => format!("||id=={}", run[0]),
+    });
+    // A return from a signal handler has lost its number.
+    Some(format!("id<0{}", String::from_iter(runs))).filter(|filter| filter.len() <= LONGEST_FILTER)
+}
+
+/// Calls that are not shown may still give descriptors their names.
+fn is_needed(choice: &Choice, name: &str) -> bool {
+    choice.admits(Some(name))
+}
+
+fn strings(choice: &Choice, watch: Watch<'_>) -> Option<Box<dyn Source>> {
+    let wanted = |abi: Abi, number| match abi.name(number) {
+        Some(name) if is_needed(choice, name) => match name {
+            "openat" => 2,
+            "execve" => 1,
+            _ => 0,
+        },
+        _ => 0,
+    };
+    let strings = Strings::attach(watch, wanted);
+    Some(Box::new(strings.inspect_err(|error| warn([format!("paths show as addresses: {error}")])).ok()?))
+}
+
+fn warn(warnings: impl IntoIterator<Item = String>) {
+    for warning in warnings {
+        let _ = writeln!(io::stderr(), "Warning: {warning}");
+    }
+}
