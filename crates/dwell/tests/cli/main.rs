@@ -13,5 +13,6 @@ mod report;
 mod script;
 mod stat;
 mod symbols;
+mod trace_lines;
 mod usage;
 mod warnings;
