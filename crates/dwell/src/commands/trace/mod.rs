@@ -56,7 +56,7 @@ fn replay(source: Source, reader: Reader, options: &Options) -> Result<Session> 
     let mut input = Input { source, ..Input::default() };
     input.replay.sideband = true;
     if let Some(frames) = options.max_stack {
-        input.replay.max_stack = frames.saturating_add(KERNEL_FRAMES);
+        input.replay.max_stack = if frames == 0 { 0 } else { frames.saturating_add(KERNEL_FRAMES) };
     }
     let session = Session::new(&input, reader)?;
     Ok(if options.output.is_some() { session } else { session.without_progress() })

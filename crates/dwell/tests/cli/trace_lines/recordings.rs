@@ -1,5 +1,8 @@
 //! `trace record`, and `trace -i`.
 
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
 use super::*;
 
 /// The name, thread and duration of each call that has both ends, whichever tool wrote the lines.
@@ -76,4 +79,25 @@ fn a_recording_that_cannot_be_traced_is_refused_and_kept() {
         sandbox.try_run(&format!("dwell trace {flags}")).assert_refused(cause);
     }
     sandbox.run("cmp calls copy");
+}
+
+#[test]
+fn mutated_recordings_are_traced_or_refused() {
+    need!(root);
+    let sandbox = with_known(Sandbox::new(), "");
+    sandbox.run("dwell trace record -g -e sched:sched_process_exec -o whole ./known files");
+    let whole = std::fs::read(sandbox.path("whole")).unwrap();
+    let cases = std::env::var("DWELL_FUZZ_CASES").map_or(20, |cases| cases.parse().unwrap());
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::XorShift);
+    for case in 0..cases {
+        let mut bytes = whole.clone();
+        for _ in 0..=case % 16 {
+            bytes[random.next_u32() as usize % whole.len()] = random.next_u32() as u8;
+        }
+        std::fs::write(sandbox.path("mutated"), bytes).unwrap();
+        let run = sandbox.try_run("dwell trace -i mutated -o lines");
+        if !run.status.success() {
+            run.assert_refused("dwell: ");
+        }
+    }
 }
