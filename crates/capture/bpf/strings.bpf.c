@@ -1,25 +1,32 @@
-/* Sends the strings that system calls are given, such as paths.
+/* Sends the strings that system calls are given, such as paths, and the names of their descriptors.
  *
  * A string is read as its call begins. If its page is not in memory then, it is read as the call ends, by
  * which time the kernel has fetched it. An exec leaves nothing to read, so its path is the kernel's copy.
  */
-#include "targets.h"
+#include "calls.h"
+#include "file_name.h"
 
-enum { ARGUMENTS = 6, CALLS = 1024, MAX_STRING = 4096, IN_32_BIT_CALL = 0x2 };
+enum { ARGUMENTS = 6, CALLS = 1024 };
 
-/* `src/strings.rs` is the other half of these two. */
+/* Marks a descriptor where a string has its address. */
+#define DESCRIPTOR (1ULL << 63)
+
+/* `src/strings` is the other half of these two. */
 struct settings {
     u32 scope;
     u32 follows_children;
     u32 wakeup_bytes;
-    u8 wanted[2][CALLS]; /* For 64-bit calls and then 32-bit ones, a bit for each argument to read. */
+    /* For 64-bit calls and then 32-bit ones, a bit for each argument to read. */
+    struct {
+        u8 strings, descriptors;
+    } wanted[2 * CALLS];
 };
 
 struct message {
     u64 time; /* When the call began. */
     u64 address;
     u32 pid, tid;
-    u8 text[MAX_STRING]; /* Sent up to its NUL. */
+    struct text text;
 };
 
 /* A thread is traced if it has one of these. */
@@ -30,16 +37,11 @@ struct call {
     bool has_unread;
 };
 
-struct thread_info___x86 {
-    u32 status;
-} RELOCATED;
-
 struct linux_binprm {
     const char *filename;
 } RELOCATED;
 
 static long (*const read_user_string)(void *to, u32 size, u64 from) = (void *)114;
-static long (*const read_kernel_string)(void *to, u32 size, const void *from) = (void *)115;
 
 const volatile struct settings settings = {};
 
@@ -60,16 +62,25 @@ struct {
     MAP_TYPE(value, struct message);
 } drafts SECTION(".maps");
 
-struct {
-    MAP_NUMBER(type, MAP_ARRAY);
-    MAP_NUMBER(max_entries, 1);
-    MAP_TYPE(key, u32);
-    MAP_TYPE(value, u64);
-} losses SECTION(".maps");
-
 INLINE struct call *call_of(struct task_struct *task, bool creates)
 {
     return task_storage(&calls, task, NULL, creates ? STORAGE_CREATE : 0);
+}
+
+INLINE void post(struct message *message, struct call *call, u64 address)
+{
+    u64 size = message->text.size;
+    OPAQUE(size);
+    if (size > MAX_STRING)
+        return;
+    message->time = call->time;
+    message->address = address;
+    message->pid = call->pid;
+    message->tid = call->tid;
+    bool is_filling = ring_query(&messages, RING_UNREAD_BYTES) > settings.wakeup_bytes;
+    size += sizeof *message - MAX_STRING;
+    if (ring_write(&messages, message, size, is_filling ? RING_FORCE_WAKEUP : RING_NO_WAKEUP))
+        count_loss();
 }
 
 /* Sends the string at `address`, or the kernel's `copy` of it. Returns whether it could be read. */
@@ -78,37 +89,39 @@ INLINE bool send(u32 sender, struct call *call, u64 address, const char *copy)
     struct message *message = map_lookup(&drafts, &sender);
     if (!message)
         return false;
-    u64 size = copy ? read_kernel_string(message->text, MAX_STRING, copy)
-                    : read_user_string(message->text, MAX_STRING, address);
-    OPAQUE(size);
-    if (size > MAX_STRING)
+    long size = copy ? read_kernel_string(message->text.bytes, MAX_STRING, copy)
+                     : read_user_string(message->text.bytes, MAX_STRING, address);
+    if (size < 0)
         return false;
-    message->time = call->time;
-    message->address = address;
-    message->pid = call->pid;
-    message->tid = call->tid;
-    bool is_filling = ring_query(&messages, RING_UNREAD_BYTES) > settings.wakeup_bytes;
-    size += sizeof *message - MAX_STRING;
-    if (ring_write(&messages, message, size, is_filling ? RING_FORCE_WAKEUP : RING_NO_WAKEUP)) {
-        u32 first = 0;
-        u64 *lost = map_lookup(&losses, &first);
-        if (lost)
-            __sync_fetch_and_add(lost, 1);
-    }
+    message->text.form = FORM_STRING;
+    message->text.size = size;
+    post(message, call, address);
     return true;
+}
+
+/* Not static, so that the verifier goes through it once and not for each argument. */
+__attribute__((noinline)) int send_descriptor(u32 descriptor)
+{
+    u32 sender = ON_ENTER;
+    struct task_struct *task = current_task();
+    struct message *message = map_lookup(&drafts, &sender);
+    struct call *call = call_of(task, false);
+    if (message && call && name_descriptor(task, descriptor, &message->text))
+        post(message, call, DESCRIPTOR | descriptor);
+    return 0;
 }
 
 SECTION("tp_btf/sys_enter")
 int on_enter(u64 *arguments)
 {
     struct task_struct *task = current_task();
-    u64 is_narrow = !!(((struct thread_info___x86 *)&task->thread_info)->status & IN_32_BIT_CALL);
-    u64 number = arguments[1];
-    OPAQUE(number);
-    if (number >= CALLS)
+    bool is_narrow = is_in_narrow_call(task);
+    u64 entry = arguments[1] < CALLS ? arguments[1] + is_narrow * CALLS : -1;
+    OPAQUE(entry);
+    if (entry >= 2 * CALLS)
         return 0;
-    u8 wanted = is_narrow ? settings.wanted[1][number] : settings.wanted[0][number];
-    if (!wanted)
+    u8 strings = settings.wanted[entry].strings, descriptors = settings.wanted[entry].descriptors;
+    if (!strings && !descriptors)
         return 0;
     struct call *call = call_of(task, settings.scope == SCOPE_EVERYTHING && is_stranger(task));
     if (!call)
@@ -122,11 +135,11 @@ int on_enter(u64 *arguments)
     u64 *registers = task_registers(task);
 #pragma unroll
     for (u32 index = 0; index < ARGUMENTS; index++) {
-        u64 address = 0;
-        if (wanted >> index & 1)
-            address = is_narrow ? (u32)ONCE(registers[narrow[index]]) : ONCE(registers[wide[index]]);
-        if (address && !send(ON_ENTER, call, address, NULL)) {
-            call->unread[index] = address;
+        u64 value = is_narrow ? (u32)ONCE(registers[narrow[index]]) : ONCE(registers[wide[index]]);
+        if (descriptors >> index & 1 && (int)value >= 0)
+            send_descriptor(value);
+        if (strings >> index & 1 && value && !send(ON_ENTER, call, value, NULL)) {
+            call->unread[index] = value;
             call->has_unread = true;
         }
     }

@@ -18,6 +18,7 @@
 //! ```
 
 mod binaries;
+pub mod call_programs;
 mod containers;
 pub mod counting;
 mod destination;
@@ -38,6 +39,7 @@ mod settings;
 mod sink;
 mod source;
 pub mod strings;
+pub mod summary;
 mod synthesize;
 mod tally;
 mod target;

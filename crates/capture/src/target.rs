@@ -133,6 +133,18 @@ impl Target {
         matches!(self.tasks, Tasks::Held(_))
     }
 
+    /// Whether the running processes or threads that were named have all exited.
+    pub fn is_gone(&self) -> bool {
+        let has_thread = |&pid: &u32| {
+            is_running(pid) || procfs::threads(pid).unwrap_or_default().into_iter().any(is_running)
+        };
+        match &self.tasks {
+            Tasks::Processes(pids) => !pids.iter().any(has_thread),
+            Tasks::Threads(tids) => !tids.iter().copied().any(is_running),
+            Tasks::All | Tasks::Held(_) => false,
+        }
+    }
+
     /// How BPF programs are told of the tasks, and the ids for their `targets` map.
     pub(crate) fn bpf_scope(&self) -> (BpfScope, &[u32]) {
         match &self.tasks {

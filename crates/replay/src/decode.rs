@@ -12,6 +12,8 @@ pub const OFF_CPU_EVENT: &str = "offcpu-time";
 /// The name of the event whose samples are the strings that system calls were given. Each has the
 /// string's address, and the string with a NUL as its payload.
 pub const STRINGS_EVENT: &str = "syscall-strings";
+/// Set in the address of such a sample if the rest is a descriptor, and the string is its file's name.
+pub const DESCRIPTOR_BIT: u64 = 1 << 63;
 
 /// Whether an event's samples are waits.
 pub fn is_off_cpu(event: &Event) -> bool {

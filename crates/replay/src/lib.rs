@@ -38,7 +38,7 @@ mod unwinding;
 
 pub use batch::{Batch, Hit, Item, Sideband};
 pub use census::{Census, EventCensus};
-pub use decode::{OFF_CPU_EVENT, STRINGS_EVENT, decode, is_off_cpu};
+pub use decode::{DESCRIPTOR_BIT, OFF_CPU_EVENT, STRINGS_EVENT, decode, is_off_cpu};
 pub use dso::{Dso, DsoId, DsoKind, Dsos};
 pub use filter::Filter;
 pub use machine::{CommId, Machine, Thread};

@@ -168,6 +168,16 @@ impl Object {
         })
     }
 
+    /// Reads all of the hash map `map`, whose keys and values are `K` and `V` 64-bit words.
+    pub fn entries<const K: usize, const V: usize>(
+        &self,
+        map: &str,
+    ) -> Result<Vec<([u64; K], [u64; V])>, Error> {
+        step("read the BPF map", map, || {
+            Ok(HashMap::try_from(self.inner.map(map).ok_or(ABSENT)?)?.iter().collect::<Result<_, _>>()?)
+        })
+    }
+
     /// Reads an element of the array `map`, whose elements are `N` 64-bit words.
     pub fn element<const N: usize>(&self, map: &str, index: u32) -> Result<[u64; N], Error> {
         step("read the BPF map", map, || {

@@ -1,12 +1,12 @@
 //! Whole calls from a replay's items, each with what its arguments pointed to.
 
 use dwell_format::{Body, Event, Nanos, Task, Tid};
-use dwell_replay::{Batch, CommId, Hit, Item, Machine, STRINGS_EVENT, Sideband, StackId};
+use dwell_replay::{Batch, CommId, DESCRIPTOR_BIT, Hit, Item, Machine, STRINGS_EVENT, Sideband, StackId};
 use dwell_tracepoint::TracingData;
-use dwell_tracepoint::syscalls::Abi;
+use dwell_tracepoint::syscalls::{Abi, Argument, Signature};
 use hashbrown::HashMap;
 
-use super::{Edge, Entered, Error, Pairing, Tracepoints, abi_of};
+use super::{Edge, Entered, Error, Name, Pairing, Tracepoints, abi_of};
 
 /// Results from here to -1 are negated errnos.
 const LOWEST_ERROR: i64 = -4095;
@@ -62,8 +62,8 @@ type Strings = Vec<(u64, Box<[u8]>)>;
 
 impl Call {
     /// Its name.
-    pub fn name(&self) -> Option<&'static str> {
-        self.abi?.name(self.number.try_into().ok()?)
+    pub fn name(&self) -> Name {
+        Name::new(self.abi, self.number)
     }
 
     /// How long it took, if both of its ends were seen.
@@ -77,9 +77,35 @@ impl Call {
         if let End::Returned { result, .. } = self.end { Some(result) } else { None }
     }
 
-    /// Whether it returned an errno.
-    pub fn has_failed(&self) -> bool {
-        self.result().is_some_and(|result| (LOWEST_ERROR..0).contains(&result))
+    /// The errno that it returned, if any.
+    pub fn errno(&self) -> Option<u16> {
+        self.result().filter(|result| (LOWEST_ERROR..0).contains(result)).map(|result| -result as u16)
+    }
+
+    /// What its arguments mean.
+    pub fn signature(&self) -> Option<Signature> {
+        Signature::of(self.abi?, self.name().known()?)
+    }
+
+    /// The name that a descriptor among its arguments had, if that was captured.
+    pub fn file_at(&self, descriptor: i32) -> Option<&[u8]> {
+        self.string_at(DESCRIPTOR_BIT | u64::try_from(descriptor).ok()?)
+    }
+
+    /// The file that it is about: its first path, or else its first descriptor's.
+    pub fn file(&self) -> Option<&[u8]> {
+        let (signature, registers) = (self.signature()?, self.start?.arguments);
+        let path = signature.arguments(registers).find_map(|argument| match argument {
+            // The name of an extended attribute is no path.
+            (name, Argument::String(at)) if name != "name" => self.string_at(at).filter(|it| !it.is_empty()),
+            _ => None,
+        });
+        path.or_else(|| {
+            signature.arguments(registers).find_map(|(_, argument)| match argument {
+                Argument::Descriptor(descriptor) => self.file_at(descriptor),
+                _ => None,
+            })
+        })
     }
 
     /// The string that an argument pointed to, if it was captured.

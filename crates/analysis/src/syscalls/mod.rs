@@ -12,10 +12,18 @@
 
 mod calls;
 mod choice;
+mod name;
 mod pairing;
+mod sites;
+mod sum;
+mod summary;
 mod tracepoints;
 
 pub use calls::{Call, Calls, End, Start};
 pub use choice::{Choice, UnknownCall};
+pub use name::Name;
 pub use pairing::{Entered, Pairing, Unpaired};
+pub use sites::{Cause, Site, Sites};
+pub use sum::{Band, Sum};
+pub use summary::{Calling, Summary};
 pub use tracepoints::{Edge, Error, Tracepoints, abi_of};

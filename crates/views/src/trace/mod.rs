@@ -1,11 +1,14 @@
-//! The lines of `trace`: one for each system call or tracepoint hit.
+//! The lines of `trace`, one for each system call or tracepoint hit, and its summaries.
 
+mod arguments;
 mod fields;
+mod summary;
 
 use dwell_analysis::syscalls::{Call, End};
 use dwell_format::{CpuMode, Nanos, Task};
 use dwell_replay::{FrameId, Hit, StackId, Tables};
 use dwell_tracepoint::Format;
+pub use summary::Rows;
 
 use crate::plain::{Plain, put};
 
@@ -54,14 +57,15 @@ impl Lines {
         if call.start.is_none() {
             put!(out, " ... [continued]: ");
         }
-        match call.name() {
-            Some(name) => put!(out, "{name}("),
-            None => put!(out, "syscall_{}(", call.number),
-        }
+        put!(out, "{}(", call.name());
+        arguments::write(call, out);
         out.push(b')');
         out.resize(out.len().max(from + CALL_WIDTH), b' ');
         match call.end {
-            End::Returned { result, .. } => put!(out, " = {result}"),
+            End::Returned { result, .. } => {
+                put!(out, " = ");
+                arguments::write_result(call, result, out);
+            }
             End::Never => put!(out, " = ?"),
             End::Unknown => put!(out, " ..."),
         }

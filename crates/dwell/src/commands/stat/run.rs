@@ -4,10 +4,10 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use dwell_capture::Target;
 use dwell_capture::counting::{Counters, Queueing};
-use dwell_capture::{Target, Tasks};
 use dwell_format::counts::Readout;
-use dwell_sys::{Exit, Signal, Signals, Workload, procfs, wait_for_input};
+use dwell_sys::{Exit, Signal, Signals, Workload, wait_for_input};
 
 use super::options::Options;
 
@@ -128,19 +128,8 @@ impl Run<'_> {
                 return Ok(Some(End::Signal(signal)));
             }
         }
-        let is_over = self.workload.as_ref().map_or_else(|| self.target_is_gone(), Workload::has_ended);
+        let is_over = self.workload.as_ref().map_or_else(|| self.target.is_gone(), Workload::has_ended);
         Ok(is_over.then_some(End::Finished))
-    }
-
-    fn target_is_gone(&self) -> bool {
-        let is_gone = |tid: &u32| procfs::Stat::of_thread(*tid).map_or(true, |stat| stat.has_exited());
-        let has_no_thread =
-            |pid: &u32| is_gone(pid) && procfs::threads(*pid).unwrap_or_default().iter().all(is_gone);
-        match self.target.tasks() {
-            Tasks::Processes(pids) => pids.iter().all(has_no_thread),
-            Tasks::Threads(tids) => tids.iter().all(is_gone),
-            Tasks::All | Tasks::Held(_) => false,
-        }
     }
 
     fn look(&mut self) {

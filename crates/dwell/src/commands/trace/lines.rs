@@ -1,16 +1,17 @@
-//! Choosing which calls and hits of a replay get lines.
+//! Choosing which calls and hits of a replay get lines, or a place in its summary.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use dwell_analysis::syscalls::{Call, Calls};
+use dwell_analysis::syscalls::{Call, Calls, Sites, Summary};
 use dwell_format::attr::kind;
 use dwell_format::{Body, Event, Nanos, SampleType, Task};
 use dwell_replay::{Batch, Item, Replay, Tables};
 use dwell_tracepoint::Format;
 use dwell_views::trace::{self, Lines};
 
-use super::{Options, Wanted};
+use super::summary::Sums;
+use super::{Options, Wanted, write};
 use crate::input::Session;
 
 /// Writes a replay's lines, until it ends or there are as many as `--max-events`.
@@ -38,6 +39,7 @@ struct Tracer<'a> {
     /// For each event whose hits are shown, its format.
     formats: Vec<Option<Format>>,
     lines: Lines,
+    sums: Option<Sums>,
     /// How many more calls and hits may be shown.
     left: u64,
     completed: Vec<Call>,
@@ -55,6 +57,7 @@ impl<'a> Tracer<'a> {
             // With no -e, a recording shows what it has.
             Some(Err(_))
                 if options.events.is_empty()
+                    && !options.summary.is_wanted()
                     && formats.iter().flatten().any(|it| it.system != "raw_syscalls") =>
             {
                 None
@@ -63,7 +66,7 @@ impl<'a> Tracer<'a> {
         };
         let is_shown = |index: usize, format: &Format| {
             let is_named = options.events.is_empty() || options.input.is_none() || wanted.names(format);
-            is_named && !calls.as_ref().is_some_and(|calls| calls.uses(index))
+            is_named && options.shows_lines() && !calls.as_ref().is_some_and(|calls| calls.uses(index))
         };
         if options.input.is_some() {
             wanted.check_recorded(&formats)?;
@@ -88,6 +91,10 @@ impl<'a> Tracer<'a> {
             formats: formats.collect(),
             calls,
             lines: Lines::new(view, first),
+            sums: options.summary.is_wanted().then(|| match options.ranks_sites() {
+                true => Sums::Sites(Sites::default()),
+                false => Sums::Threads(Summary::default()),
+            }),
             left: options.max_events.unwrap_or(u64::MAX),
             completed: Vec::new(),
             text: Vec::new(),
@@ -110,7 +117,9 @@ impl<'a> Tracer<'a> {
                 }
             }
             Item::Other(sideband) => {
-                if let (_, Body::Lost { count, .. }) = batch.body(sideband) {
+                if let (_, Body::Lost { count, .. }) = batch.body(sideband)
+                    && self.options.shows_lines()
+                {
                     self.lines.lost(count, &mut self.text);
                 }
             }
@@ -120,12 +129,18 @@ impl<'a> Tracer<'a> {
     fn finish(&mut self, tables: &Tables) {
         self.calls.iter_mut().for_each(|calls| calls.finish(&mut self.completed));
         self.show_completed(tables);
+        if let Some(sums) = self.sums.take() {
+            sums.finish(&self.options.summary, tables, &mut self.text);
+        }
     }
 
     fn show_completed(&mut self, tables: &Tables) {
         for call in &self.completed {
             if self.left > 0 && self.is_shown(call) {
-                self.lines.call(call, tables, &mut self.text);
+                if self.options.shows_lines() {
+                    self.lines.call(call, tables, &mut self.text);
+                }
+                self.sums.iter_mut().for_each(|sums| sums.add(call, tables));
                 self.left -= 1;
             }
         }
@@ -134,28 +149,24 @@ impl<'a> Tracer<'a> {
 
     fn is_shown(&self, call: &Call) -> bool {
         let Options { longer_than, failures_only, .. } = *self.options;
-        (call.has_failed() || !failures_only)
+        (call.errno().is_some() || !failures_only)
             && longer_than.is_none_or(|least| call.duration().is_some_and(|duration| duration > least))
-            && self.wanted.calls.as_ref().is_some_and(|choice| choice.admits(call.name()))
+            && self.wanted.admits(call.name())
             && self.is_watched(call.task, call.cpu)
     }
 
     /// The kernel has chosen the target of a live trace, and that includes its children.
     fn is_watched(&self, task: Task, cpu: Option<u32>) -> bool {
-        let Options { subject, omitted_pids, input, .. } = self.options;
+        let Options { subject, input, .. } = self.options;
         let (pid, tid) = (task.pid.0.cast_unsigned(), task.tid.0.cast_unsigned());
         let is_target = || {
             (!subject.attaches() || subject.pids.contains(&pid) || subject.tids.contains(&tid))
                 && subject.cpus.as_ref().is_none_or(|cpus| cpu.is_some_and(|cpu| cpus.contains(&cpu)))
         };
-        !omitted_pids.contains(&pid) && !omitted_pids.contains(&tid) && (input.is_none() || is_target())
+        !self.options.omits(task) && (input.is_none() || is_target())
     }
 
     fn flush(&mut self, out: &mut dyn Write) -> Result<()> {
-        match out.write_all(&std::mem::take(&mut self.text)) {
-            // Bare, so that it is known for a reader that has left.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(error.into()),
-            result => result.context("cannot write the trace"),
-        }
+        write(out, &std::mem::take(&mut self.text))
     }
 }

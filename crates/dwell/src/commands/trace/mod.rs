@@ -1,8 +1,10 @@
 //! `dwell trace`
 
+mod in_kernel;
 mod lines;
 mod options;
 mod stream;
+mod summary;
 mod wanted;
 
 use std::ffi::OsString;
@@ -13,7 +15,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use dwell_capture::Target;
 use dwell_format::Reader;
+use dwell_sys::{Signals, Workload, WorkloadOutput};
 use options::Options;
 use wanted::Wanted;
 
@@ -21,6 +25,25 @@ use crate::input::{Input, Session, Source};
 
 /// Room in a call chain for the kernel's frames, which a call's line does not show.
 const KERNEL_FRAMES: usize = 16;
+
+/// Whom a live trace is of. A command has yet to be released.
+struct Held {
+    signals: Signals,
+    workload: Option<Workload>,
+    target: Target,
+}
+
+impl Held {
+    fn new(Options { command, subject, .. }: &Options) -> Result<Self> {
+        let signals = Signals::catch_endings()?;
+        let workload =
+            (!command.is_empty()).then(|| Workload::spawn(command, WorkloadOutput::Inherit)).transpose()?;
+        if subject.all_cpus && subject.attaches() {
+            warn(["-p and -t override -a: other processes are not traced".into()]);
+        }
+        Ok(Self { target: subject.target(workload.as_ref())?, signals, workload })
+    }
+}
 
 pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     if arguments.first().is_some_and(|first| first == "record") {
@@ -45,7 +68,11 @@ fn trace_recording(source: Source, options: &Options, wanted: &Wanted) -> Result
 
 fn trace_live(options: &Options, wanted: &Wanted) -> Result<ExitCode> {
     let mut out = output(options)?;
-    stream::run(options, wanted, |reader, _| {
+    let held = Held::new(options)?;
+    if let Some(summing) = in_kernel::attach(&held, options)? {
+        return in_kernel::run(held, summing, options, wanted, &mut out);
+    }
+    stream::run(held, options, wanted, |reader| {
         let mut session = replay(Source::new("the live trace".as_ref(), false), reader, options)?;
         lines::show(&mut session, options, wanted, &mut out)?;
         session.finish_quietly()
@@ -78,4 +105,18 @@ fn output(options: &Options) -> Result<Box<dyn Write + Send>> {
         File::create(path)
     };
     Ok(Box::new(create().with_context(|| format!("cannot write '{}'", path.display()))?))
+}
+
+fn write(out: &mut dyn Write, text: &[u8]) -> Result<()> {
+    match out.write_all(text) {
+        // Bare, so that it is known for a reader that has left.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(error.into()),
+        result => result.context("cannot write the trace"),
+    }
+}
+
+fn warn(warnings: impl IntoIterator<Item = String>) {
+    for warning in warnings {
+        let _ = writeln!(io::stderr(), "Warning: {warning}");
+    }
 }

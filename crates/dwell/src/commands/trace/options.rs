@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use dwell_capture::CallGraph;
-use dwell_format::Nanos;
+use dwell_format::{Nanos, Task};
 
+use super::summary;
 use crate::commands::record::ring_pages;
 use crate::live::{Named, Subject};
 use crate::options::{Table, Value, set};
@@ -32,6 +33,7 @@ pub struct Options {
     pub no_comm: bool,
     pub full_times: bool,
     pub shows_cpu: bool,
+    pub summary: summary::Options,
 }
 
 const LACKING: &str = "-F --pf, -G --cgroup, -u --uid, -v --verbose, --bitmask-list, --force-btf, \
@@ -43,7 +45,7 @@ impl Options {
         let (table, mut options) = (table(), Self::default());
         options.command = table.parse(&mut options, arguments)?;
         match options.conflict() {
-            Some(conflict) => Err(table.mistake(conflict).into()),
+            Some(conflict) => Err(table.mistake(&conflict).into()),
             None => Ok(options),
         }
     }
@@ -53,7 +55,54 @@ impl Options {
         self.call_graph.or(self.max_stack.filter(|&frames| frames > 0).map(|_| CallGraph::DWARF))
     }
 
-    fn conflict(&self) -> Option<&'static str> {
+    /// Whether each call gets a line.
+    pub fn shows_lines(&self) -> bool {
+        self.summary.after_lines || !self.summary.is_wanted()
+    }
+
+    /// Whether the summary is by file and call site.
+    pub fn ranks_sites(&self) -> bool {
+        self.summary.is_wanted() && self.call_graph().is_some()
+    }
+
+    /// Whether `--filter-pids` names a thread or its process.
+    pub fn omits(&self, task: Task) -> bool {
+        [task.pid.0, task.tid.0].iter().any(|id| self.omitted_pids.contains(&id.cast_unsigned()))
+    }
+
+    /// What is asked for that sums in the kernel cannot give.
+    pub fn needs_records(&self) -> Option<&'static str> {
+        let needs = [
+            (self.shows_lines(), "the line of each call"),
+            (self.input.is_some(), "-i"),
+            (self.ranks_sites(), "--call-graph"),
+            (self.subject.cpus.is_some(), "-C"),
+            (self.max_events.is_some(), "--max-events"),
+            (self.ring_pages.is_some(), "-m"),
+        ];
+        needs.into_iter().find_map(|(is_asked, what)| is_asked.then_some(what))
+    }
+
+    fn summary_conflict(&self) -> Option<String> {
+        let summary = &self.summary;
+        if let Some(what) = self.needs_records().filter(|_| summary.in_kernel == Some(true)) {
+            return Some(format!("--bpf-summary cannot give {what}"));
+        }
+        let conflicts = [
+            (summary.is_shaped() && !summary.is_wanted(), "--summary-mode and --max-summary need -s or -S"),
+            (
+                self.ranks_sites() && summary.in_total == Some(false),
+                "a summary by call site is of all threads",
+            ),
+            (
+                !self.shows_lines() && (self.no_comm || self.full_times || self.shows_cpu),
+                "--no-comm, -T and --show-cpu shape lines, and -s has none: use -S",
+            ),
+        ];
+        conflicts.into_iter().find_map(|(holds, conflict)| holds.then(|| conflict.into()))
+    }
+
+    fn conflict(&self) -> Option<String> {
         let Subject { all_cpus, inherit, delay, .. } = self.subject;
         let needs_machine = !self.command.is_empty()
             || all_cpus
@@ -64,6 +113,8 @@ impl Options {
         (self.input.is_some() && needs_machine)
             .then_some("-i reads a recording, so it takes no command, -a, -D, -m, --filter or --no-inherit")
             .or(self.subject.conflict())
+            .map(String::from)
+            .or_else(|| self.summary_conflict())
     }
 }
 
@@ -81,6 +132,7 @@ fn table() -> Table<Options> {
         })
         .include(choice_flags(), |it| it)
         .include(line_flags(), |it| it)
+        .include(summary::Options::flags(), |it| &mut it.summary)
         .lacking(LACKING)
         .ends_at_operand()
 }

@@ -1,6 +1,6 @@
 //! A recording that is read as it is made.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::thread::{self, ScopedJoinHandle};
 
@@ -12,10 +12,10 @@ use dwell_capture::{
 };
 use dwell_events::{CallGraph, Pmus};
 use dwell_format::{Kind, Misc, Reader, Record, WriteOptions, Writer};
-use dwell_sys::{Signal, Signals, Workload, WorkloadOutput};
-use dwell_tracepoint::syscalls::Abi;
+use dwell_sys::Signal;
+use dwell_tracepoint::syscalls::{Abi, Signature};
 
-use super::{Options, Wanted};
+use super::{Held, Options, Wanted, warn};
 use crate::live::{Named, end_like};
 
 /// How many rounds may wait for a slow reader before the rings start to fill.
@@ -25,20 +25,18 @@ const LONGEST_FILTER: usize = 3000;
 
 /// Traces until the target ends, a signal comes or `read` returns. That runs on a thread of its own.
 pub fn run(
+    held: Held,
     options: &Options,
     wanted: &Wanted,
-    read: impl FnOnce(Reader, &Target) -> Result<()> + Send,
+    read: impl FnOnce(Reader) -> Result<()> + Send,
 ) -> Result<ExitCode> {
-    let signals = Signals::catch_endings()?;
-    let spawn = || Workload::spawn(&options.command, WorkloadOutput::Inherit);
-    let mut workload = (!options.command.is_empty()).then(spawn).transpose()?;
-    let target = options.subject.target(workload.as_ref())?;
+    let Held { signals, mut workload, target } = held;
     let mut recorder = open(options, wanted, &target)?;
     warn(recorder.take_warnings());
 
     let (pipe_out, pipe_in) = io::pipe()?;
     let (outcome, reading) = thread::scope(|scope| {
-        let reading = scope.spawn(|| read(Reader::from_stream(pipe_out)?, &target));
+        let reading = scope.spawn(|| read(Reader::from_stream(pipe_out)?));
         let record = || -> Result<_> {
             let writer = Writer::pipe(pipe_in, recorder.header(), WriteOptions::default())?;
             let mut feed = Feed { queue: Background::start(writer, QUEUED_ROUNDS)?, reading: &reading };
@@ -81,9 +79,6 @@ impl Sink for Feed<'_, '_> {
 
 fn open(options: &Options, wanted: &Wanted, target: &Target) -> Result<Recorder> {
     let (subject, pmus) = (&options.subject, Pmus::from_env());
-    if subject.all_cpus && subject.attaches() {
-        warn(["-p and -t override -a: other processes are not traced".into()]);
-    }
     let mut selections = wanted.calls.as_ref().map_or(Ok(Vec::new()), |choice| both_ends(choice, &pmus))?;
     for named in &wanted.tracepoints {
         selections.extend(named.select(&pmus)?);
@@ -99,7 +94,8 @@ fn open(options: &Options, wanted: &Wanted, target: &Target) -> Result<Recorder>
         ..Settings::default()
     };
     let watch = Watch { target, inherit: subject.inherits() };
-    let sources = wanted.calls.iter().filter_map(|choice| strings(choice, watch)).collect();
+    let named = wanted.calls.iter().filter(|_| options.shows_lines() || options.ranks_sites());
+    let sources = named.filter_map(|choice| strings(choice, watch)).collect();
     let mut recorder = Recorder::open(&selections, target.clone(), settings, sources)?;
     dwell_capture::host::describe(recorder.features_mut());
     Ok(recorder)
@@ -119,7 +115,8 @@ fn both_ends(choice: &Choice, pmus: &Pmus) -> Result<Vec<Selection>> {
 fn filter(choice: &Choice) -> Option<String> {
     let native = Abi::native().filter(|_| !choice.admits(None))?;
     let calls = [native, native.compat()].into_iter().flat_map(Abi::all);
-    let mut numbers: Vec<_> = calls.filter(|&(_, name)| is_needed(choice, name)).map(|call| call.0).collect();
+    let mut numbers: Vec<_> =
+        calls.filter(|&(_, name)| choice.admits(Some(name))).map(|call| call.0).collect();
     numbers.sort_unstable();
     numbers.dedup();
     let runs = numbers.chunk_by(|before, after| before + 1 == *after).map(|run| match run {
@@ -130,26 +127,13 @@ fn filter(choice: &Choice) -> Option<String> {
     Some(format!("id<0{}", String::from_iter(runs))).filter(|filter| filter.len() <= LONGEST_FILTER)
 }
 
-/// Calls that are not shown may still give descriptors their names.
-fn is_needed(choice: &Choice, name: &str) -> bool {
-    choice.admits(Some(name))
-}
-
 fn strings(choice: &Choice, watch: Watch<'_>) -> Option<Box<dyn Source>> {
-    let wanted = |abi: Abi, number| match abi.name(number) {
-        Some(name) if is_needed(choice, name) => match name {
-            "openat" => 2,
-            "execve" => 1,
-            _ => 0,
-        },
-        _ => 0,
+    let wanted = |abi: Abi, number| {
+        let name = abi.name(number).filter(|&name| choice.admits(Some(name)));
+        name.and_then(|name| Signature::of(abi, name)).map(|it| it.registers()).unwrap_or_default()
     };
     let strings = Strings::attach(watch, wanted);
-    Some(Box::new(strings.inspect_err(|error| warn([format!("paths show as addresses: {error}")])).ok()?))
-}
-
-fn warn(warnings: impl IntoIterator<Item = String>) {
-    for warning in warnings {
-        let _ = writeln!(io::stderr(), "Warning: {warning}");
-    }
+    Some(Box::new(
+        strings.inspect_err(|error| warn([format!("paths and descriptors have no names: {error}")])).ok()?,
+    ))
 }

@@ -1,7 +1,7 @@
 //! What `-e` asks for.
 
 use anyhow::{Result, bail, ensure};
-use dwell_analysis::syscalls::Choice;
+use dwell_analysis::syscalls::{Choice, Name};
 use dwell_tracepoint::Format;
 use glob::Pattern;
 
@@ -38,7 +38,17 @@ impl Wanted {
             has_calls || (options.longer_than.is_none() && !options.failures_only),
             "--duration and --failure choose among calls, and -e names none"
         );
+        ensure!(has_calls || !options.summary.is_wanted(), "a summary is of calls, and -e names none");
+        ensure!(
+            tracepoints.is_empty() || options.shows_lines(),
+            "-s sums only calls: leave the tracepoints out, or use -S"
+        );
         Ok(Self { calls: has_calls.then_some(choice), tracepoints })
+    }
+
+    /// Whether a call is named.
+    pub fn admits(&self, name: Name) -> bool {
+        self.calls.as_ref().is_some_and(|choice| choice.admits(name.known()))
     }
 
     /// Whether a recording's tracepoint is named.

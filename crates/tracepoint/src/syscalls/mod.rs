@@ -1,4 +1,4 @@
-//! System call and errno names.
+//! The names and arguments of system calls, and the names of errnos.
 //!
 //! ```
 //! use dwell_tracepoint::syscalls::{Abi, errno_name};
@@ -8,8 +8,12 @@
 //! assert_eq!(errno_name(2), Some("ENOENT"));
 //! ```
 
+pub mod constants;
+mod signature;
+
 use std::ops::RangeInclusive;
 
+pub use signature::{Argument, Registers, Signature};
 use syscalls::{Errno, aarch64, arm, x86, x86_64};
 
 /// A numbering of system calls.
@@ -61,6 +65,11 @@ impl Abi {
             Self::X86_64 | Self::I386 => Self::I386,
             Self::Arm | Self::Arm64 => Self::Arm,
         }
+    }
+
+    /// Whether its words have 32 bits.
+    pub fn is_narrow(self) -> bool {
+        self == self.compat()
     }
 
     /// The name of a system call.

@@ -1,31 +1,26 @@
-//! The strings that system calls are given, such as paths, as a part of a recording.
+//! The strings that system calls are given, such as paths, and the names of their descriptors, as a part of
+//! a recording.
+
+mod message;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use dwell_format::attr::{kind, software};
-use dwell_format::{Attr, AttrFlags, Event, Misc, Nanos, Sample, SampleType, Task};
+use dwell_format::{Attr, AttrFlags, Event, Misc, Nanos, Sample, SampleType};
 use dwell_replay::{Machine, STRINGS_EVENT};
 use dwell_sys::Clock;
-use dwell_sys::bpf::{self, Kernel, Messages, Object, Patches};
-use dwell_tracepoint::syscalls::Abi;
+use dwell_sys::bpf::{Messages, Object};
+use dwell_tracepoint::syscalls::{Abi, Registers};
+use message::Message;
 
+use crate::call_programs::{self, Error};
 use crate::{Source, SourceError, Watch};
 
-const OBJECT: &[u8] = include_bytes!("../bpf/strings.bpf.o");
+const OBJECT: &[u8] = include_bytes!("../../bpf/strings.bpf.o");
 const RING_BYTES: u32 = 8 << 20;
 /// How many calls of each ABI the programs have a table for.
 const CALLS: u64 = 1024;
-
-/// Why strings cannot be captured.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-pub enum Error {
-    #[error(transparent)]
-    Bpf(#[from] bpf::Error),
-    #[error("they are captured only on x86-64")]
-    Architecture,
-}
 
 /// The `syscall-strings` event. Give it to [`crate::Recorder::open`].
 ///
@@ -40,54 +35,18 @@ pub struct Strings {
     lost: u64,
 }
 
-struct Message {
-    time: Nanos,
-    address: u64,
-    task: Task,
-    text: Vec<u8>,
-}
-
-impl Message {
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        let (time, rest) = bytes.split_first_chunk()?;
-        let (address, rest) = rest.split_first_chunk()?;
-        let (pid, rest) = rest.split_first_chunk()?;
-        let (tid, text) = rest.split_first_chunk()?;
-        Some(Self {
-            time: Nanos(u64::from_ne_bytes(*time)),
-            address: u64::from_ne_bytes(*address),
-            task: Task::new(i32::from_ne_bytes(*pid), i32::from_ne_bytes(*tid)),
-            text: text.to_vec(),
-        })
-    }
-}
-
 impl Strings {
-    /// Loads and attaches the programs. `wanted` gives a bit for each argument of a call that is to be read.
-    pub fn attach(watch: Watch<'_>, wanted: impl Fn(Abi, u64) -> u8) -> Result<Self, Error> {
-        if Abi::native() != Some(Abi::X86_64) {
-            return Err(Error::Architecture);
-        }
-        let (scope, ids) = watch.target.bpf_scope();
+    /// Loads and attaches the programs. `wanted` gives the arguments of a call that are to be read.
+    pub fn attach(watch: Watch<'_>, wanted: impl Fn(Abi, u64) -> Registers) -> Result<Self, Error> {
+        let (scope, _) = watch.target.bpf_scope();
         let mut settings =
             [scope as u32, watch.inherit.into(), RING_BYTES / 4].map(u32::to_ne_bytes).concat();
         for abi in [Abi::X86_64, Abi::I386] {
-            settings.extend((0..CALLS).map(|number| wanted(abi, number)));
+            settings.extend(
+                (0..CALLS).map(|number| wanted(abi, number)).flat_map(|it| [it.strings, it.descriptors]),
+            );
         }
-        let patches = Patches {
-            globals: &[("settings", &settings)],
-            capacities: &[("messages", RING_BYTES), ("targets", ids.len().max(1) as u32)],
-        };
-        let mut object = Object::load(Kernel::probe()?, OBJECT, patches)?;
-        for id in ids {
-            object.insert("targets", id.to_ne_bytes(), [0; 4])?;
-        }
-        object.prepare_iterator("adopt", "task")?;
-        object.attach("on_fork", "sched_process_fork")?;
-        object.iterate("adopt")?;
-        object.attach("on_exec", "sched_process_exec")?;
-        object.attach("on_exit", "sys_exit")?;
-        object.attach("on_enter", "sys_enter")?;
+        let mut object = call_programs::attach(OBJECT, &settings, ("messages", RING_BYTES), watch.target)?;
         let ring = object.take_ring("messages")?;
         Ok(Self { object, ring, event: event(0), pending: VecDeque::new(), drained: Nanos(0), lost: 0 })
     }
@@ -159,7 +118,8 @@ impl Source for Strings {
     fn finish(&mut self, _: &Machine, _: &mut Vec<u8>) {}
 
     fn warnings(&self) -> Vec<String> {
-        let warning = format!("{} paths were lost and show as addresses: trace fewer calls (-e)", self.lost);
+        let warning =
+            format!("{} paths and names of descriptors were lost: trace fewer calls (-e)", self.lost);
         Vec::from_iter((self.lost > 0).then_some(warning))
     }
 }
