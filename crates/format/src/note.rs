@@ -168,6 +168,16 @@ impl<'a> Update<'a> {
 }
 
 impl TimeConversion {
+    /// The recording's time at a reading of the cycle counter.
+    pub fn time_of(&self, cycles: u64) -> Nanos {
+        let cycles = match self.wrapping.filter(|wrapping| wrapping.is_short != 0) {
+            Some(Wrapping { cycles: base, mask, .. }) => base.wrapping_add(cycles.wrapping_sub(base) & mask),
+            None => cycles,
+        };
+        let scaled = (u128::from(cycles) * u128::from(self.multiplier)) >> self.shift.min(127);
+        Nanos(self.zero.wrapping_add(scaled as u64))
+    }
+
     fn parse(cursor: &mut Cursor) -> Result<Self, Malformed> {
         const WHAT: &str = "a whole time conversion";
         let (shift, multiplier, zero) = (cursor.u64(WHAT)?, cursor.u64(WHAT)?, cursor.u64(WHAT)?);

@@ -1,6 +1,6 @@
 //! Sample records.
 
-use crate::record::HEADER_SIZE;
+use crate::record::{HEADER_SIZE, MAX_SIZE};
 use crate::{
     Attr, BranchSampleType, Cursor, Kind, Malformed, Misc, Nanos, Put, ReadFormat, Record, SampleType, Task,
     Words,
@@ -280,6 +280,22 @@ impl<'a> Sample<'a> {
     /// Appends this as a sample of the event `attr`. It must fit in a record.
     pub fn write(&self, attr: &Attr, out: &mut Vec<u8>) {
         Record::write(Kind::SAMPLE, self.misc, out, |out| self.put_fields(attr, out));
+    }
+
+    /// As [`Self::write`] if it fits in a record. Returns whether it did.
+    pub fn try_write(&self, attr: &Attr, out: &mut Vec<u8>) -> bool {
+        let (start, mut fits) = (out.len(), true);
+        Record::write(Kind::SAMPLE, self.misc, out, |out| {
+            self.put_fields(attr, out);
+            fits = out.len() - start <= MAX_SIZE;
+            if !fits {
+                out.truncate(start + HEADER_SIZE);
+            }
+        });
+        if !fits {
+            out.truncate(start);
+        }
+        fits
     }
 
     fn put_fields(&self, attr: &Attr, out: &mut Vec<u8>) {

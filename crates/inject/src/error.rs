@@ -19,5 +19,19 @@ pub enum Error {
     #[error("it holds no raw_syscalls:sys_exit samples, so its calls may have been merged already")]
     NoExits,
     #[error(transparent)]
+    Sleeps(#[from] crate::SleepsError),
+    #[error(transparent)]
+    Jit(#[from] crate::JitError),
+    #[error("it holds no stack copies: record with --call-graph dwarf")]
+    NoStackCopies,
+    #[error("its stack copies are of an architecture that dwell can't unwind")]
+    ForeignStacks,
+    #[error(transparent)]
     Write(io::Error),
+}
+
+impl From<dwell_format::Malformed> for Error {
+    fn from(fault: dwell_format::Malformed) -> Self {
+        Self::Record(fault)
+    }
 }

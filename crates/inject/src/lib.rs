@@ -12,14 +12,25 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod build_ids;
+mod callchains;
 mod error;
+mod follower;
 mod glance;
+mod grown;
+mod jit;
 mod output;
 mod pipeline;
+mod sleeps;
 mod stage;
 mod syscalls;
 
+pub use build_ids::{BuildIds, Carrier, Identified};
+pub use callchains::Callchains;
 pub use error::Error;
+pub use follower::Files;
+pub use jit::{Jit, JitError};
 pub use pipeline::Pipeline;
+pub use sleeps::{Sleeps, SleepsError};
 pub use stage::Stage;
 pub use syscalls::Syscalls;

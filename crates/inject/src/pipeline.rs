@@ -66,11 +66,15 @@ impl Flow {
     fn pass(&mut self, round: &Round, input: &Header) -> Result<(), Error> {
         let (stage, given) = &mut self.stages[0];
         for (index, record) in round.records().enumerate() {
-            match record.kind() {
-                // A stream names binaries as it goes. The writer has the rest of the header.
-                Kind::BUILD_ID => given.extend_from_slice(record.bytes()),
-                kind if kind.is_header() || kind.is_compressed() || kind == Kind::FINISHED_ROUND => {}
-                _ => stage.take(record, given).map_err(|fault| round.locate(index, fault))?,
+            let kind = record.kind();
+            // A stream names binaries as it goes. The writer has the rest of the header.
+            let is_header = kind.is_header() && kind != Kind::BUILD_ID;
+            if is_header || kind.is_compressed() || kind == Kind::FINISHED_ROUND {
+                continue;
+            }
+            match stage.take(record, given) {
+                Err(Error::Record(fault)) => return Err(round.locate(index, fault).into()),
+                result => result?,
             }
         }
         let last = (0..round.len()).rev().find_map(|index| input.events.time_of(round.record(index)));
@@ -86,12 +90,7 @@ impl Flow {
         let (Some((_, taken)), Some((stage, given))) = (before.last_mut(), rest.first_mut()) else {
             return Ok(());
         };
-        for record in Record::each(taken) {
-            match record.kind() {
-                Kind::BUILD_ID => given.extend_from_slice(record.bytes()),
-                _ => stage.take(record, given).map_err(Error::Record)?,
-            }
-        }
+        Record::each(taken).try_for_each(|record| stage.take(record, given))?;
         taken.clear();
         Ok(())
     }
@@ -128,7 +127,7 @@ impl Stage for Unchanged {
         Ok(())
     }
 
-    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), dwell_format::Malformed> {
+    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error> {
         out.extend_from_slice(record.bytes());
         Ok(())
     }

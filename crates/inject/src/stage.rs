@@ -1,6 +1,6 @@
 //! One rewriting.
 
-use dwell_format::{Feature, Header, Malformed, Nanos, Record};
+use dwell_format::{Feature, Header, Nanos, Record};
 use dwell_tracepoint::TracingData;
 
 use crate::Error;
@@ -12,8 +12,9 @@ pub trait Stage {
     fn begin(&mut self, header: &mut Header) -> Result<(), Error>;
 
     /// Takes the next record, and appends any number. They come in the order of time, but for those
-    /// that an earlier stage held back. Header, compression and round records never come.
-    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Malformed>;
+    /// that an earlier stage held back. Compression and round records never come, and of a stream's
+    /// header only build ids do.
+    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error>;
 
     /// The earliest time of any record that it holds back.
     fn held_since(&self) -> Option<Nanos> {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use dwell_analysis::syscalls::{Edge, Entered, Pairing, Tracepoints, Unpaired};
 use dwell_format::record::{HEADER_SIZE, MAX_SIZE};
-use dwell_format::{Attr, Body, Events, Header, Kind, Malformed, Nanos, Record, Sample, SampleType};
+use dwell_format::{Attr, Body, Events, Header, Kind, Malformed, Nanos, Record, SampleType};
 
 use crate::glance::{Glance, Layout};
+use crate::grown::write_grown;
 use crate::stage::tracing_of;
 use crate::{Error, Stage};
 
@@ -61,8 +62,8 @@ impl Stage for Syscalls {
         Ok(())
     }
 
-    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Malformed> {
-        self.0.as_mut().map_or(Ok(()), |merger| merger.take(record, out))
+    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error> {
+        Ok(self.0.as_mut().map_or(Ok(()), |merger| merger.take(record, out))?)
     }
 
     fn held_since(&self) -> Option<Nanos> {
@@ -165,13 +166,7 @@ impl Merger {
                 [before, &[0; 8], after].iter().for_each(|part| out.extend_from_slice(part));
             });
         } else {
-            // Only a stack copy or a call chain makes a record this large. Its far end makes room.
-            let sample = self.events[self.tracepoints.enter].sample(record)?;
-            let user_stack = &sample.user_stack[..sample.user_stack.len().saturating_sub(32)];
-            let callchain = dwell_format::Words(&sample.callchain.0[..sample.callchain.len().min(127)]);
-            let raw = &sample.raw[..sample.raw.len().min(1024)];
-            let cut = Sample { user_stack, callchain, raw, aux: &[], branches: Default::default(), ..sample };
-            cut.write(&self.merged, &mut bytes);
+            write_grown(&self.events[self.tracepoints.enter].sample(record)?, &self.merged, &mut bytes)?;
         }
         Ok(bytes)
     }

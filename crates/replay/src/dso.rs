@@ -151,6 +151,21 @@ impl Dsos {
         own.or_else(|| self.build_ids.get(dso.lookup_path())).map(Vec::as_slice)
     }
 
+    /// The recorded build id of a binary, or else that of the one on this machine, if it is the one that ran.
+    pub fn find_build_id(&self, id: DsoId) -> Option<Vec<u8>> {
+        let dso = &self[id];
+        self.build_id(id).map(<[u8]>::to_vec).or_else(|| match dso.kind {
+            DsoKind::File => Some(self.binary(id)?.build_id()?.to_vec()),
+            DsoKind::Kernel | DsoKind::Module if self.is_of_another_kernel() => None,
+            DsoKind::Kernel => dwell_symbols::running_kernel_build_id(),
+            DsoKind::Module => {
+                let name = str::from_utf8(&dso.name).ok()?.trim_matches(['[', ']']);
+                dwell_symbols::module_build_id(name)
+            }
+            _ => None,
+        })
+    }
+
     /// Whether the header lists a binary among its build ids.
     pub fn is_listed(&self, id: DsoId) -> bool {
         self.build_ids.contains_key(self[id].lookup_path())
@@ -225,7 +240,7 @@ impl Dsos {
     }
 
     /// How loading a binary's names went, if it was tried.
-    pub(crate) fn outcome(&self, id: DsoId) -> Option<Result<(), &Missing>> {
+    pub fn outcome(&self, id: DsoId) -> Option<Result<(), &Missing>> {
         fn outcome<T>(loaded: &OnceLock<Result<T, Missing>>) -> Option<Result<(), &Missing>> {
             loaded.get().map(|result| result.as_ref().map(|_| ()))
         }
@@ -301,7 +316,8 @@ impl Dsos {
 }
 
 impl Dso {
-    fn lookup_path(&self) -> &[u8] {
+    /// The path that a list of build ids knows it by.
+    pub fn lookup_path(&self) -> &[u8] {
         if self.is_narrow { b"[vdso32]" } else { &self.path }
     }
 }

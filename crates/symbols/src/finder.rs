@@ -197,7 +197,7 @@ fn has_changed(file: &File, wanted: &Wanted<'_>) -> Result<bool, Missing> {
 }
 
 /// Reads from a directory where any user may have planted a link to a file that only root can read.
-fn read_shared(path: &Path) -> Result<Vec<u8>, Missing> {
+pub fn read_shared(path: &Path) -> Result<Vec<u8>, Missing> {
     let is_root = rustix::process::geteuid().is_root();
     if is_root && fs::symlink_metadata(path)?.is_symlink() {
         return Err(Missing::Untrusted);

@@ -3,16 +3,16 @@
 use std::ops::Range;
 
 use crate::bytes::{lines, parse_hex};
-use crate::jitdump::{self, JitdumpError};
+use crate::jitdump::{JitdumpError, Placement, parse_jitdump};
 use crate::table::{Binding, Symbol};
 
 /// One announcement of code. Later ones replace earlier ones wherever they overlap.
-pub(crate) struct Announced<'a> {
-    pub start: u64,
-    pub size: u64,
-    pub name: &'a [u8],
+struct Announced<'a> {
+    start: u64,
+    size: u64,
+    name: &'a [u8],
     /// Zero if the announcement has no usable time.
-    pub time: u64,
+    time: u64,
 }
 
 struct Function {
@@ -44,7 +44,13 @@ impl GeneratedSymbols {
 
     /// Parses a jitdump file. A last record that is still being written is left out.
     pub fn from_jitdump(dump: &[u8]) -> Result<Self, JitdumpError> {
-        Ok(Self::new(jitdump::parse(dump)?))
+        let dump = parse_jitdump(dump)?;
+        Ok(Self::new(dump.placements.iter().map(|&Placement { start, size, name, time, .. }| Announced {
+            start,
+            size,
+            name,
+            time: if dump.counts_cycles { 0 } else { time },
+        })))
     }
 
     fn new<'a>(announced: impl IntoIterator<Item = Announced<'a>>) -> Self {

@@ -4,7 +4,6 @@ use hashbrown::HashMap;
 use object::{Endian, Endianness};
 
 use crate::bytes::until_nul;
-use crate::generated::Announced;
 
 const HEADER_LEN: usize = 40;
 const PREFIX_LEN: usize = 16;
@@ -23,6 +22,36 @@ pub struct JitdumpError {
     pub expected: &'static str,
 }
 
+/// What a jitdump file says.
+#[derive(Debug)]
+pub struct Jitdump<'a> {
+    /// The ELF number of the code's architecture.
+    pub machine: u16,
+    /// The byte order of the machine that wrote it.
+    pub is_big_endian: bool,
+    /// Whether its times are readings of the processor's counter, and not nanoseconds.
+    pub counts_cycles: bool,
+    /// Each load and move, in order.
+    pub placements: Vec<Placement<'a>>,
+}
+
+/// A generated function's arrival at an address.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Placement<'a> {
+    /// Where its record begins in the file.
+    pub offset: usize,
+    pub time: u64,
+    pub start: u64,
+    pub size: u64,
+    /// The function's number, which it keeps when it moves.
+    pub id: u64,
+    pub is_move: bool,
+    pub name: &'a [u8],
+    /// The instructions, if the function's load record holds them all.
+    pub code: Option<&'a [u8]>,
+}
+
 #[derive(Clone, Copy)]
 struct Fields<'a>(&'a [u8], Endianness);
 
@@ -36,7 +65,8 @@ impl Fields<'_> {
     }
 }
 
-pub(crate) fn parse(dump: &[u8]) -> Result<Vec<Announced<'_>>, JitdumpError> {
+/// Parses a jitdump file. A last record that is still being written is left out.
+pub fn parse_jitdump(dump: &[u8]) -> Result<Jitdump<'_>, JitdumpError> {
     let fault = |offset, expected| JitdumpError { offset, expected };
     let endian = match dump.first_chunk() {
         Some(b"DTiJ") => Endianness::Little,
@@ -46,9 +76,10 @@ pub(crate) fn parse(dump: &[u8]) -> Result<Vec<Announced<'_>>, JitdumpError> {
     let header = Fields(dump, endian);
     let whole = |&len: &usize| (HEADER_LEN..=dump.len()).contains(&len);
     let mut at = header.u32(8).map(|len| len as usize).filter(whole).ok_or(fault(8, "a whole header"))?;
-    let timed = header.u64(32).is_some_and(|flags| flags & ARCH_TIMESTAMP == 0);
+    let counts_cycles = header.u64(32).is_some_and(|flags| flags & ARCH_TIMESTAMP != 0);
+    let machine = header.u32(12).unwrap_or(0) as u16;
 
-    let (mut announced, mut names) = (Vec::new(), HashMap::new());
+    let (mut placements, mut loaded) = (Vec::new(), HashMap::new());
     loop {
         let rest = Fields(&dump[at..], endian);
         let (Some(kind), Some(len), Some(time)) = (rest.u32(0), rest.u32(4), rest.u64(8)) else { break };
@@ -56,22 +87,25 @@ pub(crate) fn parse(dump: &[u8]) -> Result<Vec<Announced<'_>>, JitdumpError> {
             return Err(fault(at, "a record of at least 16 bytes"));
         }
         let Some(body) = rest.0.get(PREFIX_LEN..len as usize) else { break };
-        let (body, time) = (Fields(body, endian), if timed { time } else { 0 });
+        let body = Fields(body, endian);
         let place = |at| Some((body.u64(at)?, body.u64(at + 8)?, body.u64(at + 16)?));
         match kind {
             CODE_LOAD => {
                 let (start, size, id) = place(16).ok_or(fault(at, "a whole code-load record"))?;
                 let name = until_nul(&body.0[40..]);
-                names.insert(id, name);
-                announced.push(Announced { start, size, name, time });
+                let code = body.0.get(41 + name.len()..).and_then(|rest| rest.get(..size.try_into().ok()?));
+                let load = Placement { offset: at, time, start, size, id, is_move: false, name, code };
+                loaded.insert(id, load);
+                placements.push(load);
             }
             CODE_MOVE => {
                 let (start, size, id) = place(24).ok_or(fault(at, "a whole code-move record"))?;
-                announced.extend(names.get(&id).map(|&name| Announced { start, size, name, time }));
+                let moved = |&load| Placement { offset: at, time, start, size, is_move: true, ..load };
+                placements.extend(loaded.get(&id).map(moved));
             }
             _ => {}
         }
         at += len as usize;
     }
-    Ok(announced)
+    Ok(Jitdump { machine, is_big_endian: endian.is_big_endian(), counts_cycles, placements })
 }

@@ -40,10 +40,10 @@ pub use build_id::{build_id_hex, build_id_of, build_ids_match, module_build_id, 
 pub use cache::{Cache, CacheEntry, CacheError};
 pub use demangle::{demangle, demangle_without_parameters};
 pub use elf::Machine;
-pub use finder::{Finder, Search, Wanted};
+pub use finder::{Finder, Search, Wanted, read_shared};
 pub use generated::GeneratedSymbols;
 pub use instruction::Instruction;
-pub use jitdump::JitdumpError;
+pub use jitdump::{Jitdump, JitdumpError, Placement, parse_jitdump};
 pub use kernel::{KernelSymbols, kernel_text_range};
 pub use missing::Missing;
 pub use source::SourceFrame;

@@ -10,7 +10,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use dwell_capture::Destination;
 use dwell_format::{WriteOptions, Writer};
-use dwell_inject::{Error, Pipeline, Stage, Syscalls};
+use dwell_inject::{
+    BuildIds, Callchains, Carrier, Error, Files, Identified, Jit, Pipeline, Sleeps, Stage, Syscalls,
+};
+use dwell_symbols::Search;
 
 use crate::input::Source;
 use crate::options::{Table, set};
@@ -20,10 +23,17 @@ struct Options {
     source: Source,
     output: Option<PathBuf>,
     merges_syscalls: bool,
+    merges_sleeps: bool,
+    lists_sampled: bool,
+    lists_all: bool,
+    maps_sampled: bool,
+    maps_all: bool,
+    maps_jitted: bool,
+    converts_stacks: bool,
 }
 
 const LACKING: &str = "-k --vmlinux, -v --verbose, --guest-data, --guestmount, --ignore-vmlinux, --itrace, \
-    --kallsyms, --strip, --vm-time-correlation";
+    --kallsyms, --known-build-ids, --strip, --vm-time-correlation";
 
 fn table() -> Table<Options> {
     Table::<Options>::new("inject", "[FLAGS]", "Rewrite a recording. With no flag, only decompress it.")
@@ -34,12 +44,44 @@ fn table() -> Table<Options> {
         .switch("-t --trace", "Merge each system call into one sample, whose period is its time", |it, on| {
             it.merges_syscalls = on
         })
+        .switch("-s --sched-stat", "Make each sleep one sample, whose period is its time", |it, on| {
+            it.merges_sleeps = on
+        })
+        .switch("-b --build-ids", "List the build ids of the sampled files", |it, on| it.lists_sampled = on)
+        .switch("--buildid-all", "List the build ids of all mapped files", |it, on| it.lists_all = on)
+        .switch("-B --mmap2-buildids", "Keep only sampled mappings of files, with build ids", |it, on| {
+            it.maps_sampled = on
+        })
+        .switch("--mmap2-buildid-all", "Put build ids into all mappings", |it, on| it.maps_all = on)
+        .switch("-j --jit", "Write and map an ELF file for each function of a jitdump", |it, on| {
+            it.maps_jitted = on
+        })
+        .switch("--convert-callchain", "Unwind stack copies into plain call chains", |it, on| {
+            it.converts_stacks = on
+        })
         .lacking(LACKING)
 }
 
-fn stages(options: &Options) -> Vec<Box<dyn Stage>> {
+fn stages(options: &Options, files: &Files) -> Vec<Box<dyn Stage>> {
     let mut stages: Vec<Box<dyn Stage>> = Vec::new();
-    // Last, because it gives records out of order.
+    if options.converts_stacks {
+        stages.push(Box::new(Callchains::new(files)));
+    }
+    let carriers = [
+        (Carrier::List, options.lists_sampled, options.lists_all),
+        (Carrier::Mappings, options.maps_sampled, options.maps_all),
+    ];
+    for (carrier, _, all) in carriers.into_iter().filter(|&(_, sampled, all)| sampled || all) {
+        let identified = if all { Identified::Mapped } else { Identified::Sampled };
+        stages.push(Box::new(BuildIds::new(files, identified, carrier)));
+    }
+    // The rest give some records out of order, each of a kind that the later ones only pass on.
+    if options.maps_jitted {
+        stages.push(Box::new(Jit::new(files, options.lists_sampled || options.lists_all)));
+    }
+    if options.merges_sleeps {
+        stages.push(Box::new(Sleeps::default()));
+    }
     if options.merges_syscalls {
         stages.push(Box::new(Syscalls::default()));
     }
@@ -54,7 +96,9 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let unwritable = || format!("cannot write '{}'", output.display());
 
     ensure!(!would_lose(options.source.path(), output), "{}: the input would be lost", unwritable());
-    let pipeline = Pipeline::new(options.source.open()?, stages(&options)).with_context(unusable)?;
+    let reader = options.source.open()?;
+    let files = Files { search: Search::from_env(), recorded_at: reader.modified() };
+    let pipeline = Pipeline::new(reader, stages(&options, &files)).with_context(unusable)?;
     let destination = if output == "-" { Destination::stdout() } else { Destination::path(output) };
     let mut destination = destination.with_context(unwritable)?;
     ensure!(!destination.file().is_terminal(), "a recording is not text: name a file with -o, or use a pipe");
