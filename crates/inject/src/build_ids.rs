@@ -2,8 +2,7 @@
 
 use dwell_format::features::BuildId;
 use dwell_format::{
-    Body, Event, FileIdentity, Header, Kind, Misc, Mmap, Pid, Record, SampleId, SampleType,
-    context,
+    Body, Event, FileIdentity, Header, Kind, Misc, Mmap, Pid, Record, SampleId, SampleType, context,
 };
 use dwell_replay::{DsoId, DsoKind, Mapping, decode};
 use dwell_symbols::Missing;
@@ -85,9 +84,12 @@ impl BuildIds {
             self.identify(dso, out);
         }
         match (self.carrier, self.build_id(dso), self.input.events.of(record)) {
-            (Carrier::Mappings, Some(identity), Some(event)) => {
-                event.write_record(&Body::Mmap(Mmap { identity, protection, flags, ..mmap }), record.misc(), id, out)
-            }
+            (Carrier::Mappings, Some(identity), Some(event)) => event.write_record(
+                &Body::Mmap(Mmap { identity, protection, flags, ..mmap }),
+                record.misc(),
+                id,
+                out,
+            ),
             _ => out.extend_from_slice(record.bytes()),
         }
     }
@@ -102,7 +104,8 @@ impl BuildIds {
     ) -> Result<(), Error> {
         for address in addresses.filter(|&address| address < context::LOWEST) {
             let machine = &self.input.machine;
-            let found = machine.space(at.task.pid).find(address).or_else(|| machine.kernel_space().find(address));
+            let found =
+                machine.space(at.task.pid).find(address).or_else(|| machine.kernel_space().find(address));
             let Some(&mapping) = found else { continue };
             let is_deferred = self.defers_mappings() && machine.dsos()[mapping.dso].kind == DsoKind::File;
             self.identify(mapping.dso, out);
@@ -128,7 +131,8 @@ impl BuildIds {
     fn write_mapping(&self, mapping: &Mapping, event: &Event, at: &SampleId, out: &mut Vec<u8>) {
         let mmap = self.input.machine.mmap_record(at.task, mapping);
         let mmap = Mmap { identity: self.build_id(mapping.dso).unwrap_or(mmap.identity), ..mmap };
-        let misc = if mapping.protection & PROT_EXEC != 0 { Misc::USER } else { Misc::USER | Misc::MMAP_DATA };
+        let misc =
+            if mapping.protection & PROT_EXEC != 0 { Misc::USER } else { Misc::USER | Misc::MMAP_DATA };
         event.write_record(&Body::Mmap(mmap), misc, at, out);
     }
 
@@ -140,7 +144,8 @@ impl BuildIds {
     fn take_sample(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error> {
         let Some(event) = self.input.events.index_of(record) else { return Ok(()) };
         let sample = decode(&self.input.events[event], record)?;
-        let (task, time, id, stream_id, cpu) = (sample.task, sample.time, sample.id, sample.stream_id, sample.cpu);
+        let (task, time, id, stream_id, cpu) =
+            (sample.task, sample.time, sample.id, sample.stream_id, sample.cpu);
         let chain = sample.callchain.iter().take_while(|&address| address != context::USER_DEFERRED);
         let branches = sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
         let addresses = [sample.ip, sample.addr].into_iter().filter(|&address| address != 0);
@@ -152,7 +157,8 @@ impl BuildIds {
 impl Stage for BuildIds {
     fn begin(&mut self, header: &mut Header) -> Result<(), Error> {
         // These hide which binaries they pass through.
-        let hides = |event: &Event| event.attr.sample_type.intersects(SampleType::STACK_USER | SampleType::AUX);
+        let hides =
+            |event: &Event| event.attr.sample_type.intersects(SampleType::STACK_USER | SampleType::AUX);
         if header.events.iter().any(hides) {
             self.identified = Identified::Mapped;
         }

@@ -82,7 +82,11 @@ impl Stage for Callchains {
             let mut sample = self.follower.events[event].sample(record)?;
             // A kernel thread has no user stack, and the kernel's own chain is whole.
             if !sample.user_stack.is_empty() && !sample.user_registers.values.is_empty() {
-                self.unwind(event, &sample, MAX_SIZE.saturating_sub(record.size() - sample.user_stack.len()) / 8)?;
+                self.unwind(
+                    event,
+                    &sample,
+                    MAX_SIZE.saturating_sub(record.size() - sample.user_stack.len()) / 8,
+                )?;
                 sample.callchain = Words(self.chain.as_chunks().0);
             }
             return Ok(self.converted[event].iter().try_for_each(|attr| write_grown(&sample, attr, out))?);

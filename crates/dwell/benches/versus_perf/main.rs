@@ -8,6 +8,7 @@ mod analysis;
 mod bench;
 mod inject;
 mod off_cpu;
+mod redis;
 mod stat;
 
 use anyhow::Result;
@@ -15,8 +16,13 @@ use bench::Bench;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: &[(&str, Part)] =
-    &[("analysis", analysis::run), ("inject", inject::run), ("off-cpu", off_cpu::run), ("stat", stat::run)];
+const PARTS: &[(&str, Part)] = &[
+    ("analysis", analysis::run),
+    ("inject", inject::run),
+    ("off-cpu", off_cpu::run),
+    ("stat", stat::run),
+    ("trace", redis::trace),
+];
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

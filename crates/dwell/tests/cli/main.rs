@@ -13,6 +13,6 @@ mod report;
 mod script;
 mod stat;
 mod symbols;
-mod trace_lines;
+mod trace;
 mod usage;
 mod warnings;

@@ -56,9 +56,19 @@ pub(super) fn image(dump: &Jitdump, name: &[u8], code: &[u8], id: &[u8]) -> obje
     writer.reserve_shstrtab()?;
     writer.reserve_section_headers();
 
-    writer.write_file_header(&FileHeader { e_type: elf::ET_DYN, e_machine: machine, ..FileHeader::default() })?;
+    writer.write_file_header(&FileHeader {
+        e_type: elf::ET_DYN,
+        e_machine: machine,
+        ..FileHeader::default()
+    })?;
     writer.write_align_program_headers();
-    writer.write_program_header(&segment(elf::PT_LOAD, elf::PF_R | elf::PF_X, 0, CODE_OFFSET + code_size, 16));
+    writer.write_program_header(&segment(
+        elf::PT_LOAD,
+        elf::PF_R | elf::PF_X,
+        0,
+        CODE_OFFSET + code_size,
+        16,
+    ));
     writer.write_program_header(&segment(elf::PT_NOTE, elf::PF_R, NOTE_OFFSET, note_size, 4));
     writer.pad_until(NOTE_OFFSET);
     writer.write(&note);
@@ -71,7 +81,8 @@ pub(super) fn image(dump: &Jitdump, name: &[u8], code: &[u8], id: &[u8]) -> obje
         st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
         st_value: CODE_OFFSET,
         st_size: code_size,
-        ..Sym::default()
+        st_other: elf::STV_DEFAULT.into(),
+        st_shndx: elf::SHN_UNDEF,
     });
     writer.write_strtab();
     writer.write_shstrtab();

@@ -107,7 +107,8 @@ impl Jit {
         for placement in parsed.placements.iter().filter(|placement| placement.size > 0) {
             if !placement.is_move {
                 // Some runtimes give all their functions one number.
-                let copy = if written.contains_key(&placement.id) { format!("-{functions}") } else { String::new() };
+                let copy =
+                    if written.contains_key(&placement.id) { format!("-{functions}") } else { String::new() };
                 let name = format!("jitted-{}-{}{copy}.so", dump.task.pid, placement.id);
                 let file = write(dump, &parsed, placement, &name)?;
                 if self.lists_build_ids {
@@ -172,7 +173,10 @@ impl Stage for Jit {
 
     fn notes(&self) -> Vec<String> {
         vec![match self.dumps.len() {
-            0 => "Warning: no process mapped a jitdump. Have the runtime write one, as node --perf-prof does.".into(),
+            0 => {
+                "Warning: no process mapped a jitdump. Have the runtime write one, as node --perf-prof does."
+                    .into()
+            }
             dumps => format!("Wrote {} functions of {dumps} jitdumps.", self.functions),
         }]
     }
@@ -183,7 +187,8 @@ fn write(dump: &Dump, parsed: &Jitdump, load: &Placement, name: &str) -> Result<
     let cause = JitdumpError { offset: load.offset, expected: "a code-load record that holds its code" };
     let code = load.code.ok_or_else(|| JitError::Damaged { path: dump.path.clone(), cause })?;
     let (path, build_id) = (dump.path.with_file_name(name), elf::build_id(parsed, load.name, code));
-    let image = elf::image(parsed, load.name, code, &build_id).map_err(|fault| io::Error::other(fault.to_string()));
+    let image =
+        elf::image(parsed, load.name, code, &build_id).map_err(|fault| io::Error::other(fault.to_string()));
     match image.and_then(|image| replace(&path, &image)) {
         Ok(()) => Ok(Written { path, build_id }),
         Err(cause) => Err(JitError::Unwritable { path, cause }),

@@ -102,7 +102,8 @@ impl Stage for Sleeps {
     fn notes(&self) -> Vec<String> {
         let Some(merger @ Merger { sleeps, clipped, source, lost, .. }) = &self.0 else { return Vec::new() };
         let from = if matches!(source, Source::Statistics) { "sched_stat samples" } else { "switches" };
-        let mut notes = vec![format!("Made {sleeps} sleeps from {from}. Clipped to the recording: {clipped}.")];
+        let mut notes =
+            vec![format!("Made {sleeps} sleeps from {from}. Clipped to the recording: {clipped}.")];
         if let unended @ 1.. = merger.unended() {
             notes.push(format!(
                 "Warning: {unended} sleeps were left out, because their ends were not recorded. Record with --switch-events."
@@ -153,7 +154,9 @@ impl Merger {
                 self.derive(next, time, cpu, out)?;
             }
             News::Wakeup(tid) => self.derive(tid, time, cpu, out)?,
-            News::Slept(tid, _) if matches!(self.source, Source::Switches) => self.derive(tid, time, cpu, out)?,
+            News::Slept(tid, _) if matches!(self.source, Source::Switches) => {
+                self.derive(tid, time, cpu, out)?
+            }
             News::Queued(..) if matches!(self.source, Source::Switches) => {}
             News::Slept(tid, length) | News::Queued(tid, length) => {
                 if !matches!(std::mem::replace(&mut self.source, Source::Statistics), Source::Statistics) {
@@ -203,7 +206,8 @@ impl Merger {
         length: Nanos,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
-        let (event, period) = (&self.events[self.tracepoints.switch], length.min(end.since(self.start.unwrap_or(end))));
+        let (event, period) =
+            (&self.events[self.tracepoints.switch], length.min(end.since(self.start.unwrap_or(end))));
         let made_up;
         let switch = match self.threads.began(tid).filter(|_| period.0 > 0) {
             Some(Began::At(bytes)) => match Record::first(bytes)? {

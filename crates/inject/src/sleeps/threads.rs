@@ -42,7 +42,8 @@ impl Threads {
     pub fn announce(&mut self, task: Task, name: &[u8]) {
         let began = Began::Earlier { task, name: name.to_vec() };
         if task.tid.0 > 0 && self.kernel_ids.try_insert(task.tid, task.tid).is_ok() {
-            self.absences.insert(task.tid, Absence { began, time: Nanos(0), is_open: true, is_measured: false });
+            self.absences
+                .insert(task.tid, Absence { began, time: Nanos(0), is_open: true, is_measured: false });
             self.unseen += 1;
         }
     }
@@ -70,7 +71,8 @@ impl Threads {
         }
         sample.bytes().clone_into(&mut bytes);
         let is_open = state == State::Asleep;
-        self.absences.insert(kernel_id, Absence { began: Began::At(bytes), time, is_open, is_measured: false });
+        self.absences
+            .insert(kernel_id, Absence { began: Began::At(bytes), time, is_open, is_measured: false });
         if tid.0 > 0 {
             self.kernel_ids.insert(tid, kernel_id);
         }

@@ -34,7 +34,11 @@ pub enum SleepsError {
 /// What a sample tells of a thread, whose id is the kernel's own: that outside any pid namespace.
 #[derive(Clone, Copy)]
 pub(super) enum News {
-    Switch { previous: Tid, state: State, next: Tid },
+    Switch {
+        previous: Tid,
+        state: State,
+        next: Tid,
+    },
     Wakeup(Tid),
     /// The kernel's own measure of a sleep that has ended.
     Slept(Tid, Nanos),
@@ -73,8 +77,10 @@ impl Tracepoints {
             let format = tracing.filter(|_| event.attr.kind == kind::TRACEPOINT)?.format(event.attr.config);
             format.filter(|format| format.system == "sched")
         };
-        let mut formats = events.iter().enumerate().filter_map(|(index, event)| Some((index, format_of(event)?)));
-        let (switch, format) = formats.find(|(_, it)| it.name == "sched_switch").ok_or(SleepsError::NoSwitches)?;
+        let mut formats =
+            events.iter().enumerate().filter_map(|(index, event)| Some((index, format_of(event)?)));
+        let (switch, format) =
+            formats.find(|(_, it)| it.name == "sched_switch").ok_or(SleepsError::NoSwitches)?;
         let attr = &events[switch].attr;
         // A tracepoint whose samples carry their period fires at every hit, whatever period it was given.
         let skips_hits = attr.sample_period > 1 && !attr.sample_type.contains(SampleType::PERIOD);
@@ -121,8 +127,11 @@ impl Tracepoints {
     pub fn made_up_switch(&self, tid: Tid, name: &[u8]) -> Vec<u8> {
         let ends = self.format.fields.iter().map(|field| field.offset.saturating_add(field.size));
         let mut raw = vec![0; ends.max().unwrap_or(0).min(1024)];
-        let numbers = [("common_type", self.format.id), ("prev_pid", tid.0 as u64), ("prev_state", INTERRUPTIBLE)];
-        for (field, value) in numbers.into_iter().filter_map(|(name, value)| Some((self.format.field(name)?, value))) {
+        let numbers =
+            [("common_type", self.format.id), ("prev_pid", tid.0 as u64), ("prev_state", INTERRUPTIBLE)];
+        for (field, value) in
+            numbers.into_iter().filter_map(|(name, value)| Some((self.format.field(name)?, value)))
+        {
             put(&mut raw, field, value.to_le_bytes());
             // Payloads keep the recorded machine's byte order.
             if field.number(&raw) != Some(value) {
@@ -144,17 +153,24 @@ impl Role {
     fn of(event: &Event, format: &Format) -> Result<Option<Self>, SleepsError> {
         let field = |name| format.field(name).cloned().ok_or(SleepsError::NoField("their usual fields"));
         let role = match format.name.as_str() {
-            "sched_switch" => {
-                Self::Switch { previous: field("prev_pid")?, state: field("prev_state")?, next: field("next_pid")? }
-            }
+            "sched_switch" => Self::Switch {
+                previous: field("prev_pid")?,
+                state: field("prev_state")?,
+                next: field("next_pid")?,
+            },
             "sched_waking" | "sched_wakeup" => Self::Wakeup { thread: field("pid")? },
             name @ ("sched_stat_sleep" | "sched_stat_blocked" | "sched_stat_iowait" | "sched_stat_wait") => {
-                Self::Statistic { thread: field("pid")?, delay: field("delay")?, is_sleep: name != "sched_stat_wait" }
+                Self::Statistic {
+                    thread: field("pid")?,
+                    delay: field("delay")?,
+                    is_sleep: name != "sched_stat_wait",
+                }
             }
             "sched_process_exit" => Self::Exit,
             _ => return Ok(None),
         };
-        let needs = [(SampleType::TID, "thread ids"), (SampleType::TIME, "times"), (SampleType::RAW, "payloads")];
+        let needs =
+            [(SampleType::TID, "thread ids"), (SampleType::TIME, "times"), (SampleType::RAW, "payloads")];
         let lacking = needs.into_iter().find(|(field, _)| !event.attr.sample_type.contains(*field));
         lacking.map_or(Ok(Some(role)), |(_, what)| Err(SleepsError::NoField(what)))
     }

@@ -1,6 +1,11 @@
-//! System call numbers.
+//! The numbers, parameters and constants of system calls.
 
-use dwell_tracepoint::syscalls::{Abi, errno_name};
+use std::process::Command;
+
+use dwell_tracepoint::syscalls::constants::SETS;
+use dwell_tracepoint::syscalls::{Abi, Signature, errno_name};
+
+use crate::support::tracefs;
 
 #[test]
 fn each_abi_has_its_own_numbers() {
@@ -23,4 +28,48 @@ fn errnos_include_the_kernels_own() {
         [11, 512, 0, (1 << 32) + 2].map(errno_name),
         [Some("EAGAIN"), Some("ERESTARTSYS"), None, None]
     );
+}
+
+#[test]
+fn signatures_have_no_parameter_that_the_kernel_lacks() {
+    let Some(tracefs) = tracefs() else { return };
+    let mut compared = 0;
+    for (_, name) in Abi::X86_64.all() {
+        let Some(signature) = Signature::of(Abi::X86_64, name) else { continue };
+        let Ok(format) = tracefs.format("syscalls", &format!("sys_enter_{name}")) else { continue };
+        let registers = format.fields.iter().skip_while(|field| field.name != "__syscall_nr").skip(1);
+        let registers = registers.filter(|field| !field.name.starts_with("__")).count();
+        // Calls gain parameters over the years.
+        let known = signature.names().count();
+        assert!(known == registers || ["bpf"].contains(&name), "{name} has {registers}, not {known}");
+        compared += 1;
+    }
+    assert!(compared > 250, "{compared}");
+}
+
+#[test]
+fn constants_have_the_values_that_c_gives_them() {
+    let headers = "asm/prctl.h fcntl.h linux/falloc.h linux/futex.h netinet/tcp.h netinet/udp.h sched.h signal.h \
+        stdio.h sys/epoll.h sys/eventfd.h sys/file.h sys/ioctl.h sys/mman.h sys/mount.h sys/prctl.h sys/random.h \
+        sys/resource.h sys/socket.h sys/wait.h time.h unistd.h";
+    let mut source = String::from("#define _GNU_SOURCE\n");
+    source.extend(headers.split_whitespace().map(|header| format!("#include <{header}>\n")));
+    // The first two hold a second flag in C, and libc makes the third zero on 64 bits.
+    let differs = |name: &str| ["O_SYNC", "O_TMPFILE", "O_LARGEFILE"].contains(&name);
+    for (_, set) in SETS {
+        for (name, value) in set.all().map(|(name, value)| (format!("{}{name}", set.prefix), value)) {
+            if !differs(&name) {
+                source += &format!(
+                    "#ifdef {name}\n_Static_assert((unsigned){name} == {value}, \"{name}\");\nint is_{name};\n#endif\n"
+                );
+            }
+        }
+    }
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("constants.c"), source).unwrap();
+    let gcc =
+        |flag| Command::new("gcc").args([flag, "constants.c"]).current_dir(&directory).output().unwrap();
+    let checked = gcc("-fsyntax-only");
+    assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
+    assert!(String::from_utf8_lossy(&gcc("-E").stdout).matches("int is_").count() > 400);
 }

@@ -1,4 +1,6 @@
 //! `inject`.
 
+mod binaries;
 mod files;
+mod sleeps;
 mod syscalls;

@@ -1,7 +1,8 @@
-//! `trace`'s lines, and `trace record`.
+//! `trace`, and `trace record`.
 
 mod live;
 mod recordings;
+mod summaries;
 
 use regex_lite::Regex;
 
