@@ -66,10 +66,12 @@ fn constants_have_the_values_that_c_gives_them() {
         }
     }
     let directory = tempfile::tempdir().unwrap();
+    let all = source.matches("int is_").count();
     std::fs::write(directory.path().join("constants.c"), source).unwrap();
     let gcc =
         |flag| Command::new("gcc").args([flag, "constants.c"]).current_dir(&directory).output().unwrap();
     let checked = gcc("-fsyntax-only");
     assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
-    assert!(String::from_utf8_lossy(&gcc("-E").stdout).matches("int is_").count() > 400);
+    let known = String::from_utf8_lossy(&gcc("-E").stdout).matches("int is_").count();
+    assert!(known * 10 > all * 9, "the headers have only {known} of {all}");
 }

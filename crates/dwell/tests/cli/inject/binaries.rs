@@ -16,7 +16,10 @@ fn recorded(flags: &str) -> Sandbox {
 fn build_ids_reach_the_header_or_the_mappings_of_a_file_or_a_stream() {
     need!(reference_perf);
     let sandbox = recorded("");
-    let names = |tool, file| sandbox.run(&format!("{tool} script -i {file} -F comm,time,ip,sym,dso")).out;
+    // perf looks for a vDSO that has a build id only in its cache, after its own `inject` too.
+    let names = |tool, file| {
+        sandbox.run(&format!("{tool} script -i {file} -F comm,time,ip,sym,dso | grep -v vdso")).out
+    };
     for flag in ["-b", "--buildid-all", "-B", "--mmap2-buildid-all"] {
         for way in ["-o out", "| cat >out"] {
             sandbox.run(&format!("rm -f out; dwell inject {flag} -i perf.data {way}"));

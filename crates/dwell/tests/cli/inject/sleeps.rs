@@ -80,7 +80,8 @@ fn a_recording_that_does_not_tell_of_sleeps_is_refused_with_the_cause() {
         (SWITCHES.into(), "kernel.sched_schedstats"),
         (format!("{SWITCHES} --switch-events -F 10"), "without -F"),
     ] {
-        sandbox.run(&format!("dwell {record} sh -c 'sleep 0.05; sleep 0.05; sleep 0.05'"));
+        // One thread, since a switch to a second would tell of the end of its sleep.
+        sandbox.run(&format!("dwell {record} sleep 0.3"));
         sandbox.try_run(MERGE).assert_refused(cause);
     }
     assert!(!sandbox.path("merged").exists());

@@ -74,7 +74,8 @@ fn counts(sandbox: &Sandbox) -> BTreeMap<String, u64> {
 fn three_sleeps_become_their_time_under_nanosleep() {
     need!(root);
     need!(reference_perf);
-    let sandbox = Sandbox::new();
+    // A second tracer would change the kernel's function that takes the samples, and so split the row.
+    let sandbox = Sandbox::alone();
     sandbox.build("inject/sleeps.c", "");
     let slept = sandbox.run("dwell trace record -o perf.data --call-graph dwarf ./sleeps").out;
     let slept: u64 = slept.trim().parse().unwrap();

@@ -50,13 +50,14 @@ fn counts_equal_straces_however_the_summary_is_made() {
             let (name, calls) = (words.next()?.to_owned(), words.next()?.parse().ok()?);
             Some((name, (calls, words.next().map_or(0, |errors| errors.parse().unwrap()))))
         };
-        // The trace begins inside `execve`.
-        let expected: BTreeMap<_, _> =
-            table.lines().filter_map(row).filter(|(name, _)| name != "total" && name != "execve").collect();
+        let all: BTreeMap<_, _> = table.lines().filter_map(row).filter(|(name, _)| name != "total").collect();
+        // Records begin inside `execve`.
+        let mut expected = all.clone();
+        expected.remove("execve");
         assert_eq!(expected["getpgid"], (1234, 0));
-        for way in WAYS {
+        for (way, expected) in WAYS.iter().zip([&all, &expected]) {
             let summary = sandbox.run(&format!("dwell trace -s {way} ./known flood 1234")).err;
-            assert_eq!(counts(&summary), expected, "{flags} {way}");
+            assert_eq!(&counts(&summary), expected, "{flags} {way}");
             assert!(rows(&summary).iter().all(|row| row.spread.is_sorted()), "{summary}");
         }
         let replayed = sandbox.run("dwell trace record -q ./known flood 1234 && dwell trace -s -i perf.data");
@@ -148,8 +149,8 @@ fn sqlites_commits_are_synced_to_its_journal_from_its_own_code() {
     );
     let summary = sandbox.run("dwell trace -s -e fdatasync --call-graph unwind sqlite3 db <sql").err;
     let syncs =
-        |file: &str| rows(&summary).iter().filter(|row| row.rest.contains(file)).map(|row| row.calls).sum();
-    assert_eq!([syncs("/db-journal, "), syncs("/db, ")], [20u64, 10], "{summary}");
+        |file: &str| rows(&summary).iter().filter(|row| row.rest.contains(file)).map(|row| row.calls).sum::<u64>();
+    assert_eq!([syncs("/db-journal, "), syncs("/db, ")], [20, 10], "{summary}");
     assert!(rows(&summary).iter().all(|row| row.rest.contains("(libsqlite3.")), "{summary}");
 }
 
