@@ -4,15 +4,20 @@ use anyhow::{Context, Result};
 
 use crate::bench::{Bench, in_turn, median};
 
-/// Runs a server without persistence and its load, with `WATCHER PID -- LOAD` around the load.
+const SECONDS: u32 = 3;
+
+/// Loads a server without persistence while `$watcher PID` runs, and prints how many requests it served.
 const SCRIPT: &str = r#"
 redis-server --port 0 --unixsocket redis.sock --save '' >/dev/null & server=$!
 trap 'kill $server; wait' EXIT
 until redis-cli -s redis.sock ping >/dev/null 2>&1; do sleep 0.05; done
-load() { redis-benchmark -s redis.sock -t set -n 200000 --csv; }
+load() {
+  timeout $seconds redis-benchmark -s redis.sock -t set -n 100000000 >/dev/null
+  redis-cli -s redis.sock info stats | sed -n 's/^total_commands_processed://p'
+}
 if [[ -z $watcher ]]; then load; exit; fi
 $watcher $server >/dev/null 2>&1 & watching=$!
-sleep 1.5
+sleep 1
 load
 kill -TERM $watching
 wait $watching || true
@@ -26,9 +31,9 @@ pub fn trace(bench: &Bench) -> Result<()> {
 fn compare<const N: usize>(bench: &Bench, watchers: [&str; N]) -> Result<()> {
     println!("| Watcher | Requests a second | Kept |\n|---|---|---|");
     let rate = |watcher: &&str| {
-        let table = bench.run(&format!("watcher='{watcher}'; {SCRIPT}"))?;
-        let rate = table.lines().last().and_then(|row| row.split('"').nth(3)?.parse::<f64>().ok());
-        rate.with_context(|| format!("redis-benchmark printed {table:?}"))
+        let served = bench.run(&format!("watcher='{watcher}' seconds={SECONDS}; {SCRIPT}"))?;
+        let count: f64 = served.trim().parse().with_context(|| format!("redis-cli printed {served:?}"))?;
+        Ok(count / f64::from(SECONDS))
     };
     let rates = in_turn(5, &watchers, rate)?.map(median);
     for (watcher, rate) in watchers.iter().zip(rates) {
