@@ -2,6 +2,7 @@
 
 mod commands;
 mod input;
+mod keep;
 mod live;
 mod options;
 

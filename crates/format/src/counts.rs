@@ -62,6 +62,16 @@ pub struct Count {
     pub running: Nanos,
 }
 
+impl Count {
+    /// What it has counted since an earlier count of the same counter. For a level, the level.
+    pub fn value_since(&self, before: &Self, counting: &Counting) -> i128 {
+        match counting.events[self.event].is_level {
+            true => self.value.cast_signed().into(),
+            false => self.value.saturating_sub(before.value).into(),
+        }
+    }
+}
+
 /// Every counter at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Readout {

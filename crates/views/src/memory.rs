@@ -39,7 +39,7 @@ const LEVEL_NUMBERS: [&str; 14] = [
 const HOPS: [&str; 5] = ["", "core, same node ", "node, same socket ", "socket, same board ", "board "];
 
 /// Appends a `perf_mem_data_src` and its meaning.
-pub(crate) fn data_source(source: u64, out: &mut Vec<u8>) {
+pub fn data_source(source: u64, out: &mut Vec<u8>) {
     use SourcePart::{Blocked, Level, Locked, Snoop, Tlb};
     let operation = named(source, &["N/A", "LOAD", "STORE", "PFETCH", "EXEC"]).next().unwrap_or("No");
     out.address(source).text(" |OP ").text(operation);

@@ -20,10 +20,7 @@ impl Readouts {
         for (index, count) in counts.iter().enumerate() {
             let event = &counting.events[count.event];
             let before = self.previous.as_ref().and_then(|all| all.get(index)).copied().unwrap_or_default();
-            let value = match event.is_level {
-                true => i128::from(count.value.cast_signed()),
-                false => count.value.saturating_sub(before.value).into(),
-            };
+            let value = count.value_since(&before, counting);
             writeln!(
                 out,
                 "{:3} {:8} {value:15} {:15} {:15} {:15} {}",

@@ -10,10 +10,14 @@ use dwell_views::readouts::Readouts;
 
 use crate::input::Input;
 
-pub fn run(input: &Input, reader: Reader) -> Result<ExitCode> {
+pub fn open(input: &Input, reader: Reader) -> Result<StatReader> {
     let name = input.source.name();
     ensure!(!input.has_filters(), "{name} holds counts, and filters apply only to samples");
-    let mut file = StatReader::new(reader).with_context(|| format!("can't read {name}"))?;
+    StatReader::new(reader).with_context(|| format!("can't read {name}"))
+}
+
+pub fn run(input: &Input, reader: Reader) -> Result<ExitCode> {
+    let (mut file, name) = (open(input, reader)?, input.source.name());
     let mut view = Readouts::default();
     while let Some(readout) = file.next_readout().with_context(|| format!("can't read all of {name}"))? {
         let mut text = Vec::new();

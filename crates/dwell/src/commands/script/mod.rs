@@ -1,7 +1,9 @@
 //! `dwell script`.
 
 mod counts;
+mod installed;
 mod options;
+mod python;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -17,8 +19,21 @@ use options::Options;
 use crate::input::Session;
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Options { input, view, header, dump, per_event, .. } = Options::parse(arguments)?;
+    let Options { input, view, header, dump, per_event, script, arguments, starter, lists, .. } =
+        Options::parse(arguments)?;
+    if lists {
+        return installed::list();
+    }
+    if script.is_none() && !arguments.is_empty() {
+        return installed::run(&arguments);
+    }
     let Some(reader) = header.open(&input.source)? else { return Ok(ExitCode::SUCCESS) };
+    if let Some(path) = starter {
+        return python::generate(&input, reader, &path);
+    }
+    if let Some(script) = script {
+        return python::run(input, reader, &script, &arguments);
+    }
     if holds_counts(reader.header()) && !dump {
         let is_plain = view == script::Options::default() && !per_event;
         ensure!(is_plain, "{} holds counts, which have one layout", input.source.name());

@@ -1,6 +1,8 @@
 //! The command line of `script`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use dwell_format::Kind;
@@ -16,6 +18,12 @@ pub struct Options {
     pub header: HeaderFlags,
     pub dump: bool,
     pub per_event: bool,
+    /// The Python script, and its arguments.
+    pub script: Option<PathBuf>,
+    pub arguments: Vec<OsString>,
+    /// Where to write a script to start from.
+    pub starter: Option<PathBuf>,
+    pub lists: bool,
     reltime: bool,
     deltatime: bool,
 }
@@ -23,7 +31,13 @@ pub struct Options {
 impl Options {
     pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
         let (table, mut options) = (table(), Self::default());
-        table.parse_flags(&mut options, arguments)?;
+        let words = arguments.len();
+        options.arguments = table.parse(&mut options, arguments)?;
+        // Without any flag, the arguments name an installed script.
+        let has_flags = options.arguments.len() < words;
+        if let Some(stray) = options.arguments.first().filter(|_| options.script.is_none() && has_flags) {
+            bail!(table.mistake(&format!("unexpected argument '{}'", stray.display())));
+        }
         options.view.time_origin = match (options.reltime, options.deltatime) {
             (false, false) => TimeOrigin::Clock,
             (true, false) => TimeOrigin::FirstLine,
@@ -32,6 +46,11 @@ impl Options {
         };
         if options.dump && options.per_event {
             bail!(table.mistake("-D and --per-event-dump can't be used together"));
+        }
+        let prints = options.dump || options.per_event || shapes_lines(&options.view);
+        let jobs = [prints, options.script.is_some(), options.starter.is_some(), options.lists];
+        if jobs.into_iter().filter(|&is_asked| is_asked).count() > 1 {
+            bail!(table.mistake("-s, -g and -l take no flags for lines, and exclude each other"));
         }
         options.input.replay.intern_stacks = false;
         options.view.hide_inlined = options.input.inline == Some(false);
@@ -43,10 +62,46 @@ impl Options {
     }
 }
 
+/// Whether a flag was given that has no meaning for a script. Times reach one whole, and `-G` empties its chains.
+fn shapes_lines(view: &script::Options) -> bool {
+    let script::Options { nanoseconds, hide_call_graph, .. } = *view;
+    let is_for_scripts = |kind: &Kind| matches!(*kind, Kind::SWITCH | Kind::SWITCH_CPU_WIDE);
+    let records = view.records.iter().copied().filter(is_for_scripts).collect();
+    *view != script::Options { nanoseconds, hide_call_graph, records, ..script::Options::default() }
+}
+
 fn table() -> Table<Options> {
-    Table::<Options>::new("script", "[FLAGS]", "Print each sample of a recording, with its call chain.")
+    let summary = "Print each sample of a recording, with its call chain, or hand it to a Python script.\n\
+        `dwell script record NAME`, `dwell script report NAME` and `dwell script NAME` run an installed one.";
+    Table::<Options>::new("script", "[FLAGS] [ARGUMENTS]", summary)
+        .ends_at_operand()
         .include(Input::flags(), |options| &mut options.input)
         .include(Input::filter_flags("--dsos NAME,..."), |options| &mut options.input)
+        .value(
+            "-s --script FILE",
+            "Call the handlers of this Python script, with any further arguments",
+            |it, value| {
+                let name = value.0.as_bytes();
+                let language = [&b"python:"[..], b"Python:", b"py:"]
+                    .iter()
+                    .find_map(|prefix| name.strip_prefix(*prefix));
+                anyhow::ensure!(!name.ends_with(b".pl"), "dwell runs Python scripts, and no Perl");
+                set(&mut it.script, PathBuf::from(OsStr::from_bytes(language.unwrap_or(name))))
+            },
+        )
+        .value(
+            "-g --gen-script python|FILE.py",
+            "Write a script to start from [perf-script.py]",
+            |it, value| {
+                let is_language = ["python", "Python", "py"].iter().any(|name| value.0 == *name);
+                anyhow::ensure!(
+                    is_language || value.0.as_bytes().ends_with(b".py"),
+                    "expected python or FILE.py"
+                );
+                set(&mut it.starter, if is_language { "perf-script.py".into() } else { value.path() })
+            },
+        )
+        .switch("-l --list", "List the scripts under PERF_EXEC_PATH", |it, on| it.lists = on)
         .include(line_flags(), |options| &mut options.view)
         .include(record_flags(), |options| &mut options.view.records)
         .switch("--reltime", "Count times from the first line", |options, on| options.reltime = on)
@@ -63,7 +118,7 @@ fn table() -> Table<Options> {
             options.per_event = on
         })
         .lacking(
-            "-a --all-cpus, -d --debug-mode, -g --gen-script, -l --list, -s --script, \
+            "-a --all-cpus, -d --debug-mode, \
              -v --verbose, --addr-range, --addr2line, --call-ret-trace, --call-trace, --dlarg, --dlfilter, \
              --dump-unsorted-raw-trace, --graph-function, --guest-code, --guestkallsyms, --guestmodules, \
              --guestmount, --guestvmlinux, --insn-trace, --list-dlfilters, --show-kernel-path, \

@@ -22,6 +22,7 @@ use options::Options;
 use wanted::Wanted;
 
 use crate::input::{Input, Session, Source};
+use crate::keep::keep_earlier;
 
 /// Room in a call chain for the kernel's frames, which a call's line does not show.
 const KERNEL_FRAMES: usize = 16;
@@ -96,14 +97,7 @@ fn output(options: &Options) -> Result<Box<dyn Write + Send>> {
         options.input.as_deref().map(|input| if input == "-" { "/dev/stdin".as_ref() } else { input });
     let is_input = input.and_then(identity).is_some_and(|input| identity(path) == Some(input));
     ensure!(!is_input, "-o names the recording itself");
-    let create = || {
-        if path.symlink_metadata().is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0) {
-            let mut old = path.clone().into_os_string();
-            old.push(".old");
-            std::fs::rename(path, old)?;
-        }
-        File::create(path)
-    };
+    let create = || keep_earlier(path).and_then(|()| File::create(path));
     Ok(Box::new(create().with_context(|| format!("cannot write '{}'", path.display()))?))
 }
 

@@ -148,8 +148,9 @@ fn sqlites_commits_are_synced_to_its_journal_from_its_own_code() {
         "sqlite3 db 'create table t(x)'; for _ in {1..10}; do echo 'insert into t values (1);'; done >sql",
     );
     let summary = sandbox.run("dwell trace -s -e fdatasync --call-graph unwind sqlite3 db <sql").err;
-    let syncs =
-        |file: &str| rows(&summary).iter().filter(|row| row.rest.contains(file)).map(|row| row.calls).sum::<u64>();
+    let syncs = |file: &str| {
+        rows(&summary).iter().filter(|row| row.rest.contains(file)).map(|row| row.calls).sum::<u64>()
+    };
     assert_eq!([syncs("/db-journal, "), syncs("/db, ")], [20, 10], "{summary}");
     assert!(rows(&summary).iter().all(|row| row.rest.contains("(libsqlite3.")), "{summary}");
 }
