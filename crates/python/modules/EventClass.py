@@ -21,7 +21,8 @@ class PerfEvent:
         PerfEvent.event_num += 1
 
     def show(self) -> None:
-        print(f"PMU event: name={self.name:>12}, symbol={self.symbol:>24}, comm={self.comm:>8}, dso={self.dso:>12}")
+        place = f"symbol={self.symbol:>24}, comm={self.comm:>8}, dso={self.dso:>12}"
+        print(f"PMU event: name={self.name:>12}, {place}")
 
 
 class PebsEvent(PerfEvent):

@@ -48,7 +48,12 @@ def add_stats(dict: Dict[Any, Tuple[float, float, float, int]], key: Any, value:
     As scripts expect, the average is a moving one, in which each value weighs as much as all before it.
     """
     least, greatest, average, count = dict.get(key, (value, value, value, 0))
-    dict[key] = (min(least, value), max(greatest, value), (average + value) / 2 if count else value, count + 1)
+    dict[key] = (
+        min(least, value),
+        max(greatest, value),
+        (average + value) / 2 if count else value,
+        count + 1,
+    )
 
 
 def clear_term() -> None:
@@ -58,7 +63,9 @@ def clear_term() -> None:
 
 def syscall_name(id: int) -> str:
     """The name of a system call on the recorded machine, or else its number."""
-    return _syscall_names.get(id, str(id))
+    name = _syscall_names.get(id, str(id))
+    # Scripts know these two by the audit library's names.
+    return {"pread64": "pread", "pwrite64": "pwrite"}.get(name, name)
 
 
 def strerror(nr: int) -> str:

@@ -71,6 +71,10 @@ class Host:
         sys.path[:1] = [os.path.dirname(os.path.abspath(path))]
         vars(self.script).update(__file__=path, perf_script_context=self.context)
         exec(code, vars(self.script))
+        # `flag_str` and `symbol_str` work even for a script that imports nothing else of their module.
+        for name, function in vars(sys.modules["Core"]).items():
+            if name.startswith("define_"):
+                vars(self.script).setdefault(name, function)
 
     def call(self, name: str) -> None:
         handler = vars(self.script).get(name)

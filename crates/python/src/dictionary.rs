@@ -81,13 +81,13 @@ impl Dictionaries {
         pickle.list().key("brstacksym").begin();
         sample.branches.iter().for_each(|branch| put_named_branch(pickle, &branch, subject));
         pickle.list();
-        if event.attr.sample_regs_intr | event.attr.sample_regs_user != 0 {
-            pickle.key("iregs").text(registers(
-                sample.interrupt_registers,
-                event.attr.sample_regs_intr,
-                tables,
-            ));
-            pickle.key("uregs").text(registers(sample.user_registers, event.attr.sample_regs_user, tables));
+        for (key, values, mask) in [
+            ("iregs", sample.interrupt_registers, event.attr.sample_regs_intr),
+            ("uregs", sample.user_registers, event.attr.sample_regs_user),
+        ] {
+            if mask != 0 {
+                pickle.key(key).text(registers(values, mask, tables));
+            }
         }
         pickle.dictionary();
     }

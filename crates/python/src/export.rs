@@ -1,7 +1,7 @@
 //! The tables of the database export. Each row is sent once, before any row that refers to it.
 
 use dwell_format::{Body, Misc, Record, SampleId, SampleType, Task, Tid};
-use dwell_replay::{CommId, DsoId, Frame, FunctionId, Sideband, Tables};
+use dwell_replay::{CommId, DsoId, Frame, FrameId, Function, FunctionId, Sideband, Tables};
 use hashbrown::{HashMap, HashSet};
 
 use crate::Link;
@@ -76,6 +76,7 @@ struct Life {
 enum SymbolKey {
     Named(FunctionId),
     Unnamed(DsoId, u64),
+    Inlined(FrameId, usize),
 }
 
 /// Where an address is: the ids of its binary and symbol, and its offset in the symbol.
@@ -90,6 +91,8 @@ struct Place {
 #[derive(Default)]
 pub(crate) struct Export {
     has_call_paths: bool,
+    shows_inlined: bool,
+    frames: HashMap<FrameId, Vec<u64>>,
     lives: HashMap<Tid, Life>,
     serials: u64,
     events: Ids<usize>,
@@ -116,9 +119,14 @@ fn numbers<const N: usize>(pickle: &mut Pickle, values: [u64; N]) -> &mut Pickle
     values.into_iter().fold(pickle, |pickle, value| pickle.integer(value.cast_signed()))
 }
 
+fn extent<'a>(pickle: &'a mut Pickle, function: &Function) -> &'a mut Pickle {
+    let Function { start, size, binding, .. } = *function;
+    numbers(pickle, [start, start.saturating_add(size), elf_binding(binding).into()])
+}
+
 impl Export {
     /// Begins the export, if the script has asked for it.
-    pub fn begin(link: &mut Link) -> Option<Self> {
+    pub fn begin(link: &mut Link, shows_inlined: bool) -> Option<Self> {
         if !link.has("perf_db_export_mode") {
             return None;
         }
@@ -129,7 +137,7 @@ impl Export {
             put(kind | TRACE_BEGIN, &format!("trace begin / {name}"));
             put(kind | TRACE_END, &format!("{name} / trace end"));
         }
-        Some(Self { has_call_paths: link.has("perf_db_export_callchains"), ..Self::default() })
+        Some(Self { has_call_paths: link.has("perf_db_export_callchains"), shows_inlined, ..Self::default() })
     }
 
     /// Takes in a record that is no sample.
@@ -161,11 +169,10 @@ impl Export {
         let mut path = 0;
         if self.has_call_paths && !batch.frames(hit).is_empty() {
             let frames: Vec<_> = batch.frames(hit).iter().zip(batch.addresses(hit, sample)).collect();
-            let steps: Vec<_> = frames
-                .iter()
-                .rev()
-                .map(|&(&frame, address)| (self.place(link, tables, tables.frame(frame)).symbol, address))
-                .collect();
+            let mut steps = Vec::new();
+            for &(&frame, address) in frames.iter().rev() {
+                steps.extend(self.symbols_at(link, tables, frame).iter().map(|&symbol| (symbol, address)));
+            }
             path = steps.into_iter().fold(self.path(link, 0, 0, 0), |parent, (symbol, address)| {
                 self.path(link, parent, symbol, if symbol == 0 { address } else { 0 })
             });
@@ -291,14 +298,30 @@ impl Export {
         let key = function.map_or(SymbolKey::Unnamed(binary, frame.offset), |it| SymbolKey::Named(it.id));
         let symbol = self.symbols.of(key, |id| {
             row(link, "symbol_table", |it| match &function {
-                Some(function) => {
-                    numbers(it, [id, dso, function.start, function.start.saturating_add(function.size)]);
-                    it.integer(elf_binding(function.binding)).text(tables.name_of(function))
-                }
+                Some(function) => extent(numbers(it, [id, dso]), function).text(tables.name_of(function)),
                 None => numbers(it, [id, dso, frame.offset, frame.offset, 0]).text("unknown"),
             });
         });
         Place { dso, symbol, offset: function.map_or(0, |function| function.offset) }
+    }
+
+    /// The symbol of a frame's function, and then one for each function that is inlined there.
+    fn symbols_at(&mut self, link: &mut Link, tables: &Tables, frame: FrameId) -> &[u64] {
+        if !self.frames.contains_key(&frame) {
+            let Place { dso, symbol, .. } = self.place(link, tables, tables.frame(frame));
+            let mut symbols = vec![symbol];
+            if let Some(function) = tables.function_of(frame).filter(|_| self.shows_inlined) {
+                for (depth, source) in tables.source_of(frame).iter().rev().enumerate().skip(1) {
+                    let name = source.function.as_ref().map_or(function.symbol, |name| name.as_bytes());
+                    symbols.push(self.symbols.of(SymbolKey::Inlined(frame, depth), |id| {
+                        let name = tables.shown(function.id.dso, name);
+                        row(link, "symbol_table", |it| extent(numbers(it, [id, dso]), &function).text(name));
+                    }));
+                }
+            }
+            self.frames.insert(frame, symbols);
+        }
+        &self.frames[&frame]
     }
 
     fn path(&mut self, link: &mut Link, parent: u64, symbol: u64, address: u64) -> u64 {

@@ -35,7 +35,7 @@ impl Feed {
     /// Only the samples that `filter` admits reach the script.
     pub fn new(mut link: Link, filter: Filter, shows_inlined: bool) -> Self {
         Self {
-            export: Export::begin(&mut link),
+            export: Export::begin(&mut link, shows_inlined),
             link,
             filter,
             routes: Vec::new(),

@@ -15,7 +15,7 @@ import sys
 # perf needs this to find the modules below. dwell has them built in.
 sys.path.append(os.environ["PERF_EXEC_PATH"] + "/scripts/python/Perf-Trace-Util/lib/Perf/Trace")
 
-from Core import flag_str, symbol_str
+from Core import *
 
 
 def trace_begin():

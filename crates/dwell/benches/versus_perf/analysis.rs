@@ -4,18 +4,23 @@ use anyhow::{Result, ensure};
 
 use crate::bench::{Bench, COST_HEADING};
 
-pub fn run(bench: &Bench) -> Result<()> {
+/// Records into perf.data, and says what it holds.
+pub fn record_chains(bench: &Bench) -> Result<String> {
     bench.build("chains", "-fno-omit-frame-pointer -fno-optimize-sibling-calls")?;
     // Two threads for ten seconds of CPU time each, sampled every 20 µs.
     bench.run("perf record -q -o perf.data -e cpu-clock:u -c 20000 -g -m 64M ./chains 10 10000")?;
-    let samples = bench.run("dwell script -F tid | wc -l")?;
+    Ok(format!("{} samples, 25 deep", bench.run("dwell script -F tid | wc -l")?.trim()))
+}
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let recording = record_chains(bench)?;
     println!("{COST_HEADING}");
     for arguments in ["report --stdio --no-children -g none", "report --stdio --children -g none", "script"] {
         // perf ends a report with a random tip, and misses some of the loader's inlined frames.
         let digest =
             |tool| bench.run(&format!("{tool} {arguments} | grep -v -e '^#' -e '^$' -e '(inlined)' | cksum"));
         ensure!(digest("perf")? == digest("dwell")?, "the outputs of `{arguments}` differ");
-        bench.compare(&format!("{} samples, 25 deep", samples.trim()), arguments)?;
+        bench.compare(&recording, arguments)?;
     }
     Ok(())
 }

@@ -1,12 +1,13 @@
 //! Running and timing commands.
 
 use std::os::unix::fs::symlink;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+
+const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/versus_perf/workloads");
 
 /// A directory in which `dwell` and `perf` are on the path.
 pub struct Bench(TempDir);
@@ -44,8 +45,12 @@ impl Bench {
 
     /// Compiles a C file of the `workloads` directory into the program `./STEM`.
     pub fn build(&self, stem: &str, flags: &str) -> Result<()> {
-        let workloads = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/versus_perf/workloads");
-        self.run(&format!("gcc -O2 -pthread '{}/{stem}.c' -o {stem} {flags}", workloads.display())).map(drop)
+        self.run(&format!("gcc -O2 -pthread '{WORKLOADS}/{stem}.c' -o {stem} {flags}")).map(drop)
+    }
+
+    /// Copies a file of the `workloads` directory here, and returns its name.
+    pub fn copy<'a>(&self, name: &'a str) -> Result<&'a str> {
+        self.run(&format!("cp '{WORKLOADS}/{name}' .")).map(|_| name)
     }
 
     /// Runs one command with its output thrown away.

@@ -8,6 +8,7 @@ mod analysis;
 mod bench;
 mod inject;
 mod off_cpu;
+mod python;
 mod redis;
 mod stat;
 
@@ -20,6 +21,7 @@ const PARTS: &[(&str, Part)] = &[
     ("analysis", analysis::run),
     ("inject", inject::run),
     ("off-cpu", off_cpu::run),
+    ("python", python::run),
     ("stat", stat::run),
     ("trace", redis::trace),
 ];

@@ -8,6 +8,7 @@ mod inspect;
 mod lifecycle;
 mod list;
 mod off_cpu;
+mod python;
 mod record;
 mod report;
 mod script;
