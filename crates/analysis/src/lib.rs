@@ -16,8 +16,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod c_library;
 pub mod call_tree;
 pub mod counts;
 pub mod histogram;
 pub mod syscalls;
 pub mod thread_counts;
+pub mod why;

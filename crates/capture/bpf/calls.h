@@ -3,12 +3,6 @@
 
 #include "targets.h"
 
-enum { IN_32_BIT_CALL = 0x2 };
-
-struct thread_info___x86 {
-    u32 status;
-} RELOCATED;
-
 struct {
     MAP_NUMBER(type, MAP_ARRAY);
     MAP_NUMBER(max_entries, 1);
@@ -22,9 +16,4 @@ INLINE void count_loss(void)
     u64 *lost = map_lookup(&losses, &only);
     if (lost)
         __sync_fetch_and_add(lost, 1);
-}
-
-INLINE bool is_in_narrow_call(struct task_struct *task)
-{
-    return ((struct thread_info___x86 *)&task->thread_info)->status & IN_32_BIT_CALL;
 }

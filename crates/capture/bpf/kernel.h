@@ -33,6 +33,8 @@ enum { STORAGE_CREATE = 1 };
 enum { RING_UNREAD_BYTES = 0 };
 enum { RING_NO_WAKEUP = 1, RING_FORCE_WAKEUP = 2 };
 enum { TASK_EXITING = 0x4, TASK_KERNEL_THREAD = 0x200000 };
+enum { STATE_UNINTERRUPTIBLE = 0x2 };
+enum { IN_32_BIT_CALL = 0x2 };
 
 #define TASK_STORAGE(name, value_type)               \
     struct {                                         \
@@ -58,6 +60,7 @@ struct mm_struct {
 } RELOCATED;
 
 struct thread_info {
+    u32 status;
     u32 cpu;
 } RELOCATED;
 
@@ -69,8 +72,21 @@ struct sched_entity {
     u64 sum_exec_runtime;
 } RELOCATED;
 
+typedef struct {
+    unsigned long sig[1];
+} RELOCATED sigset_t;
+
+struct sigpending {
+    sigset_t signal;
+} RELOCATED;
+
+struct signal_struct {
+    struct sigpending shared_pending;
+} RELOCATED;
+
 struct task_struct {
     struct thread_info thread_info;
+    unsigned int __state;
     unsigned int flags;
     u8 on_cpu;
     struct sched_entity se;
@@ -78,6 +94,9 @@ struct task_struct {
     int tgid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct signal_struct *signal;
+    sigset_t blocked;
+    struct sigpending pending;
     u64 self_exec_id;
     struct thread_struct thread;
 } RELOCATED;
@@ -104,6 +123,7 @@ static u32 (*const random_u32)(void) = (void *)7;
 static long (*const own_kernel_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const read_kernel)(void *to, u32 size, const void *from) = (void *)113;
+static long (*const read_user_string)(void *to, u32 size, u64 from) = (void *)114;
 static long (*const seq_write)(void *seq, const void *data, u32 size) = (void *)127;
 static long (*const ring_write)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
 static u64 (*const ring_query)(void *ring, u64 what) = (void *)134;
@@ -119,6 +139,17 @@ INLINE bool is_on_cpu(struct task_struct *task)
     u8 on_cpu = 0;
     read_kernel(&on_cpu, sizeof on_cpu, &task->on_cpu);
     return on_cpu;
+}
+
+/* The thread's own flag for this has moved between kernels. */
+INLINE bool has_signal(struct task_struct *task)
+{
+    return (task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) & ~task->blocked.sig[0];
+}
+
+INLINE bool is_in_narrow_call(struct task_struct *task)
+{
+    return task->thread_info.status & IN_32_BIT_CALL;
 }
 
 /* The kernel lends its tracing helpers only to programs under a licence compatible with its own. */

@@ -7,9 +7,8 @@
  * A waiting thread's user stack does not change. Where the kernel has `sched_exit_tp`, `on_resume` copies it
  * after the wait, and only if the wait is to be sent. Elsewhere `on_switch` sets it aside before each wait.
  */
-#include "off_cpu_clock.h"
+#include "off_cpu_wait.h"
 
-bool has_begun;
 u64 accounts_opened;
 
 INLINE bool is_target(struct task_struct *task)
@@ -47,12 +46,18 @@ INLINE void open_account(struct task_struct *task, struct clock *clock)
     clock->exec_id = task->self_exec_id;
     clock->pid = visible_id(task->group_leader);
     clock->tid = visible_id(task);
-    clock->awaits_exec = false;
-    clock->awaits_first_wait = !ONCE(has_begun);
+    clock->awaits_exec = clock->is_closed = false;
+    clock->awaits_first_wait = !ONCE(begin_time);
+    if (settings.explains) {
+        struct pid *pid = task->thread_pid;
+        clock->inner_tid = number_at(pid, pid->level).nr;
+        clock->opened_at = monotonic_ns();
+        clock->queued_ns = 0;
+    }
     ONCE(clock->account) = __sync_fetch_and_add(&accounts_opened, 1) + 1;
 }
 
-INLINE void switch_out(void *context, struct task_struct *task, struct clock *clock, u64 now)
+INLINE void switch_out(void *context, struct task_struct *task, struct clock *clock, u64 now, u32 state)
 {
     if (clock->off_since)
         close_wait(context, task, clock, now, MOVED_ON, DESK_SCHEDULER);
@@ -64,6 +69,7 @@ INLINE void switch_out(void *context, struct task_struct *task, struct clock *cl
     if (settings.copies_at_switch_out)
         set_stack_aside(&clock->aside, task, false);
     clock->cpu = cpu;
+    clock->state = state;
     clock->ran_ns = task->se.sum_exec_runtime;
     ONCE(clock->off_since) = now;
 }
@@ -75,9 +81,10 @@ int on_switch(u64 *arguments)
     u64 now = 0;
 
     struct clock *clock = clock_of(previous);
-    if (clock && clock->account && has_begun) {
+    if (clock && clock->account && begin_time) {
+        bool is_preempted = (u8)arguments[0];
         now = monotonic_ns();
-        switch_out(arguments, previous, clock, now);
+        switch_out(arguments, previous, clock, now, is_preempted ? 0 : arguments[3]);
     }
 
     clock = clock_of(next);
@@ -108,6 +115,15 @@ int on_resume(u64 *arguments)
     return 0;
 }
 
+SECTION("tp_btf/sched_waking")
+int on_waking(u64 *arguments)
+{
+    struct clock *clock = clock_of((void *)arguments[0]);
+    if (clock && clock->account && begin_time)
+        note_waking(arguments, clock);
+    return 0;
+}
+
 SECTION("tp_btf/sched_process_fork")
 int on_fork(u64 *arguments)
 {
@@ -120,8 +136,12 @@ int on_fork(u64 *arguments)
         is_traced = settings.follows_children && (clock ? !clock->awaits_exec : is_target(parent));
     }
     struct clock *clock = is_traced ? give_clock(child) : NULL;
-    if (clock)
-        open_account(child, clock);
+    if (!clock)
+        return 0;
+    open_account(child, clock);
+    /* An account that is to add up begins with the wait for a first CPU. */
+    if (settings.explains && begin_time && clock->opened_at < ONCE(end_time))
+        ONCE(clock->off_since) = clock->opened_at;
     return 0;
 }
 
@@ -175,12 +195,13 @@ int adopt(struct task_iteration *iteration)
 SECTION("iter.s/task")
 int begin(struct task_iteration *iteration)
 {
-    ONCE(has_begun) = true;
+    if (!begin_time)
+        ONCE(begin_time) = monotonic_ns();
     struct task_struct *task = iteration->task;
     if (!task)
         return 0;
     struct clock *clock = clock_of(task);
-    u64 now = monotonic_ns(), ran_ns = task->se.sum_exec_runtime;
+    u64 ran_ns = task->se.sum_exec_runtime;
     u32 cpu = task->thread_info.cpu;
     if (!clock || !clock->awaits_first_wait || task->flags & TASK_EXITING || is_on_cpu(task) || !is_watched_cpu(cpu))
         return 0;
@@ -191,8 +212,16 @@ int begin(struct task_iteration *iteration)
     clock->awaits_first_wait = false;
     clock->cpu = cpu;
     clock->ran_ns = ran_ns;
-    __sync_val_compare_and_swap(&clock->off_since, 0, now);
+    clock->state = task->__state;
+    __sync_val_compare_and_swap(&clock->off_since, 0, begin_time);
     return 0;
+}
+
+INLINE void write_out(struct task_iteration *iteration, void *message, u64 size)
+{
+    u32 length = size;
+    seq_write(iteration->meta->seq, &length, sizeof length);
+    seq_write(iteration->meta->seq, message, size);
 }
 
 /* Ends the recording, and writes each clock with its open wait. It changes no clock, so it can run beside
@@ -214,23 +243,26 @@ int flush(struct task_iteration *iteration)
         return 0;
 
     struct message *message = &desk->message;
-    fill_header(&message->header, clock, end_time);
-    u64 size = sizeof message->header, since = ONCE(clock->off_since);
-    if (since) {
-        u64 wait_ns = length_of(since, inferred_return(task, clock, now));
-        u64 full_size = fill_stacks(message, iteration, task, clock, REMOTE);
-        if (wait_ns && ONCE(clock->off_since) == since) {
-            message->header.wait_ns = wait_ns;
-            size = full_size;
+    struct header totals;
+    fill_totals(&totals, clock, now);
+    u64 since = ONCE(clock->off_since), wait_ns = since ? length_of(since, inferred_return(task, clock, now)) : 0;
+    if (wait_ns) {
+        fill_header(&message->header, clock, end_time);
+        if (settings.explains && clock->state)
+            write_out(iteration, message, fill_call(message, task, REMOTE));
+        u64 size = fill_stacks(message, iteration, task, clock, REMOTE);
+        fill_wait(&message->header, task, clock, since, wait_ns);
+        /* A thread that has returned meanwhile has told of the wait itself, or had no room to. */
+        if (ONCE(clock->off_since) == since && message->header.before_ns == totals.before_ns) {
+            write_out(iteration, message, size);
+            totals.before_ns += wait_ns;
+            totals.queued_ns += message->header.queued_ns;
+        } else {
+            fill_totals(&totals, clock, now);
         }
     }
-    /* A clock that has been sent in full needs no word, and one sent as stray time must not have one. */
-    if (ONCE(clock->account) != message->header.account ||
-        message->header.before_ns + message->header.wait_ns <= clock->sent_ns)
-        return 0;
-
-    u32 length = size;
-    seq_write(iteration->meta->seq, &length, sizeof length);
-    seq_write(iteration->meta->seq, message, size);
+    /* An account that is closed has had its last word, or has been sent as stray time. */
+    if (!ONCE(clock->is_closed) && ONCE(clock->account) == totals.account)
+        write_out(iteration, &totals, sizeof totals);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* A thread's off-CPU clock, and the choice of which waits to send with their stacks. */
+/* A thread's off-CPU clock, and the messages that tell of it. */
 #pragma once
 
 #include "off_cpu.h"
@@ -12,6 +12,8 @@ const volatile struct settings settings = {};
 
 /* When the recording ended. Until then, never. */
 u64 end_time = -1;
+/* When it began. Until then, 0. */
+u64 begin_time;
 
 /* Only the thread's own switches write to a running clock, so it needs no lock. */
 struct clock {
@@ -35,7 +37,16 @@ struct clock {
     u32 pid, tid, cpu;
     bool awaits_exec;
     bool awaits_first_wait; /* Older than the recording, and no wait of it has been opened yet. */
+    bool is_closed;
     struct user_state aside;
+
+    /* For explaining. The waker writes the last four, while the thread is blocked. */
+    u64 opened_at, queued_ns;
+    u32 inner_tid;
+    u32 state; /* As it left the CPU. 0 if it was ready to run. */
+    u64 woken_at;
+    u32 waker, waker_flags;
+    bool is_paid_for; /* The allowance has been spent on the wait. */
 };
 
 TASK_STORAGE(clocks, struct clock);
@@ -52,8 +63,16 @@ struct {
     MAP_TYPE(value, struct losses);
 } losses SECTION(".maps");
 
+/* How many times user space wants the period doubled, to bound the rate of messages that explain. */
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, u64);
+} doublings SECTION(".maps");
+
 /* Programs that can interrupt one another each build their messages in a desk of their own. */
-enum desk_user { DESK_SCHEDULER, DESK_EXEC, DESK_EXIT, DESK_ITERATOR, DESKS };
+enum desk_user { DESK_SCHEDULER, DESK_EXEC, DESK_EXIT, DESK_ITERATOR, DESK_WAKING, DESKS };
 
 struct desk {
     u64 allowance_spent_until;
@@ -131,6 +150,46 @@ INLINE u64 sample(struct clock *clock, u64 wait_ns, u64 period)
     return weight;
 }
 
+/* To explain a wait it takes the waits of other threads at the same moment. So then it is time itself that
+ * is cut into strata, each with one point for all threads. */
+enum { FINEST_SHIFT = 20 };
+
+INLINE u32 period_shift(void)
+{
+    u32 only = 0;
+    u64 *count = map_lookup(&doublings, &only);
+    return FINEST_SHIFT + (count ? *count & 15 : 0);
+}
+
+INLINE u64 point_in(u64 stratum, u32 shift)
+{
+    u64 hash = stratum * 0x9e3779b97f4a7c15;
+    return stratum << shift | ((hash ^ hash >> 32) * 0xd6e8feb86659fd93) >> (64 - shift);
+}
+
+INLINE u64 first_point(u64 since, u32 shift)
+{
+    u64 point = point_in(since >> shift, shift);
+    return point >= since ? point : point_in((since >> shift) + 1, shift);
+}
+
+/* How much time a wait shorter than a stratum stands for. */
+INLINE u64 weight_of_points(u64 since, u64 until, u32 shift)
+{
+    u64 first = first_point(since, shift);
+    return first >= until ? 0 : (first_point(first + 1, shift) < until ? 2ull : 1ull) << shift;
+}
+
+/* How much of the open wait has been spent ready to run. A waker can be a little ahead of the switch. */
+INLINE u64 queued_part(struct clock *clock, u64 since, u64 wait_ns)
+{
+    enum { AHEAD_NS = 50000 };
+    u64 woken_at = ONCE(clock->woken_at);
+    if (!clock->state || since - woken_at < AHEAD_NS)
+        return wait_ns;
+    return woken_at - since < wait_ns ? wait_ns - (woken_at - since) : 0;
+}
+
 INLINE void fill_header(struct header *header, struct clock *clock, u64 now)
 {
     *header = (struct header){
@@ -141,7 +200,40 @@ INLINE void fill_header(struct header *header, struct clock *clock, u64 now)
         .pid = clock->pid,
         .tid = clock->tid,
         .cpu = clock->cpu,
+        .inner_tid = clock->inner_tid,
     };
+}
+
+INLINE void fill_wait(struct header *header, struct task_struct *task, struct clock *clock, u64 since, u64 wait_ns)
+{
+    header->kind = MESSAGE_WAIT;
+    header->wait_ns = wait_ns;
+    header->since = since;
+    if (!settings.explains)
+        return;
+    header->queued_ns = queued_part(clock, since, wait_ns);
+    header->flags = (clock->state & STATE_UNINTERRUPTIBLE ? WAIT_UNINTERRUPTIBLE : 0) |
+                    (since + wait_ns >= ONCE(end_time) ? WAIT_OPEN : 0) |
+                    (has_signal(task) ? WAIT_INTERRUPTED : 0);
+    if (clock->state && header->queued_ns) {
+        header->waker = clock->waker;
+        header->flags |= clock->waker_flags;
+    }
+}
+
+INLINE void fill_totals(struct header *header, struct clock *clock, u64 now)
+{
+    fill_header(header, clock, now < ONCE(end_time) ? now : ONCE(end_time));
+    header->kind = MESSAGE_TOTALS;
+    header->since = clock->opened_at > begin_time ? clock->opened_at : begin_time;
+    header->queued_ns = clock->queued_ns;
+}
+
+INLINE u64 size_with_stacks(struct message *message, u64 kernel_bytes)
+{
+    u64 size = __builtin_offsetof(struct message, stacks) + kernel_bytes + (u64)ONCE(message->user.pieces) * PIECE_BYTES;
+    OPAQUE(size);
+    return size > sizeof *message ? sizeof *message : size;
 }
 
 /* Adds the stacks to a message, and returns its size. */
@@ -167,10 +259,7 @@ INLINE u64 fill_stacks(struct message *message, void *context, struct task_struc
         fetch_stack(stack, &message->user, &clock->aside, task);
     else
         clear_user_state(&message->user);
-
-    u64 size = __builtin_offsetof(struct message, stacks) + kernel_bytes + (u64)ONCE(message->user.pieces) * PIECE_BYTES;
-    OPAQUE(size);
-    return size > sizeof *message ? sizeof *message : size;
+    return size_with_stacks(message, kernel_bytes);
 }
 
 /* The part of the wait from `since` to `until` that lies inside the recording. */
@@ -186,73 +275,4 @@ INLINE u64 length_of(u64 since, u64 until)
 INLINE u64 inferred_return(struct task_struct *task, struct clock *clock, u64 now)
 {
     return now - (task->se.sum_exec_runtime - clock->ran_ns);
-}
-
-/* Sends a wait if it is due, as a sample of the short ones or for its own sake. Returns its length. */
-INLINE u64 offer_wait(void *context, struct task_struct *task, struct clock *clock, u64 wait_ns, u64 now,
-                      const enum vantage vantage, u32 desk_user)
-{
-    struct desk *desk = map_lookup(&desks, &desk_user);
-    if (!desk)
-        return wait_ns;
-    u64 fill = ring_fill(), period = period_at(fill), weight_ns = 0;
-    bool stands_alone = wait_ns >= period || now >= ONCE(end_time) ||
-                        (wait_ns >= BRIEF_NS && fill < FILL_ENDS_ALLOWANCE && spend_allowance(desk, now));
-    if (!stands_alone) {
-        weight_ns = sample(clock, wait_ns, period);
-        if (!weight_ns)
-            return wait_ns;
-    }
-
-    struct message *message = &desk->message;
-    fill_header(&message->header, clock, now);
-    u64 size = fill < FILL_ENDS_STACKS ? fill_stacks(message, context, task, clock, vantage) : 0;
-    if (vantage == SWITCHED_IN && stands_alone) {
-        /* The thread has gone on waiting while its stacks were read. */
-        message->header.time = monotonic_ns();
-        wait_ns = length_of(clock->off_since, message->header.time);
-    }
-    message->header.wait_ns = wait_ns;
-    message->header.weight_ns = weight_ns;
-    if (size && send(message, size, fill)) {
-        clock->sent_ns = clock->total_ns + wait_ns;
-    } else if (fill < FILL_ENDS_WAITS && send(message, sizeof message->header, fill)) {
-        clock->sent_ns = clock->total_ns + wait_ns;
-        COUNT_LOSS(stacks, 1);
-    } else {
-        clock->lost_ns += wait_ns;
-        COUNT_LOSS(waits, 1);
-    }
-    return wait_ns;
-}
-
-/* Ends the thread's open wait. */
-INLINE void close_wait(void *context, struct task_struct *task, struct clock *clock, u64 now,
-                       const enum vantage vantage, const enum desk_user desk_user)
-{
-    u64 wait_ns = length_of(clock->off_since, vantage == MOVED_ON ? inferred_return(task, clock, now) : now);
-    bool is_plain = wait_ns < BRIEF_NS && wait_ns < settings.period_ns && now < ONCE(end_time);
-    if (is_plain && clock->sampled_ns + wait_ns <= clock->next_point)
-        clock->sampled_ns += wait_ns;
-    else if (wait_ns)
-        wait_ns = offer_wait(context, task, clock, wait_ns, now, vantage, desk_user);
-
-    /* The final pass reads these two in the opposite order, so it never finds a wait in both. */
-    ONCE(clock->off_since) = 0;
-    ONCE(clock->total_ns) += wait_ns;
-}
-
-/* Sends the last word on the current task's account. */
-INLINE void close_account(void *context, struct task_struct *task, struct clock *clock, const enum desk_user desk_user)
-{
-    u64 now = monotonic_ns();
-    if (clock->off_since)
-        close_wait(context, task, clock, now, MOVED_ON, desk_user);
-    if (clock->total_ns == clock->sent_ns)
-        return;
-    struct header header;
-    fill_header(&header, clock, now);
-    if (!send(&header, sizeof header, ring_fill()))
-        COUNT_LOSS(stray_ns, clock->total_ns - clock->sent_ns);
-    clock->sent_ns = clock->total_ns;
 }

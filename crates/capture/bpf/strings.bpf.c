@@ -41,7 +41,6 @@ struct linux_binprm {
     const char *filename;
 } RELOCATED;
 
-static long (*const read_user_string)(void *to, u32 size, u64 from) = (void *)114;
 
 const volatile struct settings settings = {};
 

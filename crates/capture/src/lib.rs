@@ -24,6 +24,7 @@ pub mod counting;
 mod destination;
 mod error;
 pub mod host;
+mod kernel_text;
 mod live;
 pub mod off_cpu;
 mod open;

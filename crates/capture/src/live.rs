@@ -22,6 +22,8 @@ pub(crate) struct Live {
     backlog: Backlog,
     reader: Interpreter,
     forgot_at: Instant,
+    /// Whether switch records were asked for, and are not only for a source.
+    keeps_switches: bool,
 }
 
 struct Interpreter {
@@ -39,7 +41,7 @@ struct Interpreter {
 
 impl Live {
     /// `unwound` says which of the `opened` events are rewritten as the `stored` ones.
-    pub fn new(opened: Events, stored: &[Event], unwound: &[bool]) -> Self {
+    pub fn new(opened: Events, stored: &[Event], unwound: &[bool], keeps_switches: bool) -> Self {
         let reader = Interpreter {
             opened,
             unwound: stored
@@ -55,7 +57,7 @@ impl Live {
             stacks: 0,
             cut_stacks: 0,
         };
-        Self { backlog: Backlog::default(), reader, forgot_at: Instant::now() }
+        Self { backlog: Backlog::default(), reader, forgot_at: Instant::now(), keeps_switches }
     }
 
     pub fn machine(&self) -> &Machine {
@@ -86,11 +88,16 @@ impl Live {
         self.backlog.release(horizon, |record| {
             let Interpreter { opened, machine, .. } = &self.reader;
             if record.kind() != Kind::SAMPLE
-                && let Some(time) = opened.of(record).and_then(|event| event.time(record))
+                && let Ok((body, id)) = opened.body(record)
             {
-                sources.iter_mut().for_each(|source| source.drain(machine, time, out));
+                for source in &mut *sources {
+                    source.drain(machine, id.time, out);
+                    source.observe(record.misc(), &body, &id);
+                }
             }
-            self.reader.pass(record, out);
+            if self.keeps_switches || !matches!(record.kind(), Kind::SWITCH | Kind::SWITCH_CPU_WIDE) {
+                self.reader.pass(record, out);
+            }
         });
         sources.iter_mut().for_each(|source| source.drain(&self.reader.machine, horizon, out));
         Ok(())

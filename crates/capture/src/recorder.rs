@@ -13,7 +13,7 @@ use crate::open::open_all;
 use crate::own::OwnSamples;
 use crate::plan::{Plan, Selection};
 use crate::rings::Rings;
-use crate::{RecordError, Settings, Source, Tally, Target, Watch, synthesize};
+use crate::{RecordError, Settings, Source, Tally, Target, synthesize};
 
 /// Open events that yield perf records, a round at a time.
 ///
@@ -51,10 +51,14 @@ impl Recorder {
     pub fn open(
         selections: &[Selection],
         target: Target,
-        settings: Settings,
+        mut settings: Settings,
         mut sources: Vec<Box<dyn Source>>,
     ) -> Result<Self, RecordError> {
         let mut warnings = Vec::new();
+        let keeps_switches = settings.extra_records.contains(AttrFlags::CONTEXT_SWITCH);
+        if sources.iter().any(|source| source.needs_switches()) {
+            settings.extra_records |= AttrFlags::CONTEXT_SWITCH;
+        }
         let mut plan = Plan::new(selections, &target, &settings, !sources.is_empty(), &mut warnings)?;
         let counters = open_all(&mut plan.requests, &target, &mut warnings)?;
         let rings = Rings::map(counters, plan.ring_size)?;
@@ -64,14 +68,18 @@ impl Recorder {
             let ids = ids.map_err(RecordError::system("read an event's id"))?;
             opened.push(Event::new(&request.name, request.attr.clone(), ids));
         }
-        let mut header = Header::new(plan.stored_events(&opened));
-        let last_id = opened.iter().flat_map(|event| &event.ids).max().copied().unwrap_or(0);
-        for (id, source) in (last_id + 1..).zip(&mut sources) {
-            header.events.push(source.open(id, Watch { target: &target, inherit: !settings.no_inherit })?);
+        let mut stored = plan.stored_events(&opened);
+        if !keeps_switches {
+            stored.iter_mut().for_each(|event| event.attr.flags -= AttrFlags::CONTEXT_SWITCH);
         }
+        for source in &mut sources {
+            let last_id = opened.iter().chain(&stored).flat_map(|event| &event.ids).max().copied();
+            stored.extend(source.events(last_id.unwrap_or(0) + 1));
+        }
+        let mut header = Header::new(stored);
         plan.describe(&mut header.features)?;
         let live = (!sources.is_empty() || settings.in_order || plan.unwound.contains(&true))
-            .then(|| Live::new(opened.into_iter().collect(), &header.events, &plan.unwound));
+            .then(|| Live::new(opened.into_iter().collect(), &header.events, &plan.unwound, keeps_switches));
         let own = (settings.omits_self && target.is_system_wide()).then(OwnSamples::default);
         let tally = Tally::default();
         Ok(Self {

@@ -17,7 +17,7 @@ pub enum Ending {
     Workload,
     /// Every watched thread exited.
     TargetGone,
-    /// The sink has enough.
+    /// The sink has enough, or the time is up.
     Enough,
     /// We were asked to stop.
     Signal(Signal),
@@ -30,6 +30,7 @@ pub struct Session<'a> {
     signals: &'a Signals,
     /// When to enable events that started disabled.
     enable_at: Option<Instant>,
+    end_at: Option<Instant>,
     batch: Vec<u8>,
 }
 
@@ -50,7 +51,12 @@ impl<'a> Session<'a> {
             workload.release()?;
         }
         let enable_at = delay.and_then(|delay| Instant::now().checked_add(delay));
-        Ok(Self { recorder, workload, signals, enable_at, batch })
+        Ok(Self { recorder, workload, signals, enable_at, end_at: None, batch })
+    }
+
+    /// Ends the recording after this long from now, if nothing has by then.
+    pub fn limited_to(self, duration: Option<Duration>) -> Self {
+        Self { end_at: duration.and_then(|duration| Instant::now().checked_add(duration)), ..self }
     }
 
     /// Feeds `sink` until the recording ends. The workload may still be running then.
@@ -60,9 +66,11 @@ impl<'a> Session<'a> {
                 sink.write(&self.batch).map_err(RecordError::Sink)?;
                 self.batch.clear();
             }
-            let until_enabled = self.enable_at.map(|at| at.saturating_duration_since(Instant::now()));
-            self.recorder.wait(self.signals.as_fd(), until_enabled.map_or(ROUND, |left| left.min(ROUND)))?;
-            if let Some(ending) = self.ending()?.or(sink.has_enough().then_some(Ending::Enough)) {
+            let moments = self.enable_at.into_iter().chain(self.end_at);
+            let pause = moments.map(|at| at.saturating_duration_since(Instant::now())).fold(ROUND, Duration::min);
+            self.recorder.wait(self.signals.as_fd(), pause)?;
+            let has_enough = sink.has_enough() || self.end_at.is_some_and(|at| at <= Instant::now());
+            if let Some(ending) = self.ending()?.or(has_enough.then_some(Ending::Enough)) {
                 break ending;
             }
             if self.enable_at.take_if(|at| *at <= Instant::now()).is_some() {

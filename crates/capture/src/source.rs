@@ -2,8 +2,10 @@
 
 use std::os::fd::BorrowedFd;
 
-use dwell_format::{Event, Nanos};
+use dwell_format::attr::{kind, software};
+use dwell_format::{Attr, AttrFlags, Body, Event, Misc, Nanos, SampleId, SampleType};
 use dwell_replay::Machine;
+use dwell_sys::Clock;
 
 use crate::Target;
 
@@ -19,14 +21,19 @@ pub struct Watch<'a> {
     pub inherit: bool,
 }
 
-/// Adds an event of its own to a recording. The methods are called in the order they are listed,
-/// with `collect` and `drain` in every round.
+/// Adds events of its own to a recording. The methods are called in the order they are listed,
+/// with `collect`, `drain` and `observe` in every round.
 ///
 /// All of a recording's times are then `CLOCK_MONOTONIC`.
 pub trait Source {
-    /// Gets ready, and returns its event, whose records all carry `id`. The attr needs `IDENTIFIER` and
+    /// Whether it is to [`observe`](Self::observe) context switches.
+    fn needs_switches(&self) -> bool {
+        false
+    }
+
+    /// Returns its events, each with one id, counting from `first_id`. Their attrs need `IDENTIFIER` and
     /// `SAMPLE_ID_ALL`.
-    fn open(&mut self, id: u64, watch: Watch<'_>) -> Result<Event, SourceError>;
+    fn events(&mut self, first_id: u64) -> Vec<Event>;
 
     /// Begins to watch: now, or at its exec if the target is still held. It is never called if the
     /// recording ends during its initial delay.
@@ -42,6 +49,9 @@ pub trait Source {
     /// `machine`, so that the machine is as it was then, and once more as the round ends.
     fn drain(&mut self, machine: &Machine, until: Nanos, out: &mut Vec<u8>);
 
+    /// Sees a record of the kernel's that is no sample, before the machine does.
+    fn observe(&mut self, _: Misc, _: &Body, _: &SampleId) {}
+
     /// Stops watching, while the events are still enabled. One more round follows.
     fn stop(&mut self) -> Result<(), SourceError>;
 
@@ -50,4 +60,14 @@ pub trait Source {
 
     /// What makes its records incomplete, each with its remedy.
     fn warnings(&self) -> Vec<String>;
+}
+
+/// An event for a source, whose samples have a thread and a time besides `fields`.
+pub(crate) fn source_event(name: &str, id: u64, fields: SampleType) -> Event {
+    let mut attr = Attr::new(kind::SOFTWARE, software::BPF_OUTPUT);
+    attr.sample_period = 1;
+    attr.sample_type = SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME | fields;
+    attr.flags = AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID;
+    attr.clockid = Clock::Monotonic as i32;
+    Event::new(name, attr, vec![id])
 }

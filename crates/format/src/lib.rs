@@ -40,6 +40,7 @@ mod sample;
 pub mod stat_file;
 mod swap;
 mod units;
+pub mod wait_notes;
 mod write;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};

@@ -92,6 +92,14 @@ pub struct Unnamed<'a> {
     pub cause: Option<&'a Missing>,
 }
 
+impl Unnamed<'_> {
+    /// Whether more of its frames lack names than stubs explain.
+    pub fn is_notable(&self) -> bool {
+        const TOLERATED: f64 = 0.05;
+        self.unnamed as f64 > TOLERATED * self.frames as f64
+    }
+}
+
 impl Tables {
     /// Those of the binaries whose names were asked for that left frames unnamed, worst first.
     pub fn unnamed(&self) -> Vec<Unnamed<'_>> {

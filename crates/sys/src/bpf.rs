@@ -185,6 +185,13 @@ impl Object {
         })
     }
 
+    /// Sets an element of the array `map`, whose elements are 64-bit words.
+    pub fn set_element(&mut self, map: &str, index: u32, value: u64) -> Result<(), Error> {
+        step("write the BPF map", map, || {
+            Ok(Array::<_, u64>::try_from(self.inner.map_mut(map).ok_or(ABSENT)?)?.set(index, value, 0)?)
+        })
+    }
+
     /// Maps the ring buffer `map` for reading. It can be read after the object is dropped.
     pub fn take_ring(&mut self, map: &str) -> Result<Messages, Error> {
         step("map the BPF ring", map, || Ok(Messages(self.inner.take_map(map).ok_or(ABSENT)?.try_into()?)))

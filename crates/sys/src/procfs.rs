@@ -26,6 +26,13 @@ pub fn process_of(tid: u32) -> io::Result<u32> {
     pid.map(|pid| pid as u32).ok_or_else(|| malformed("status"))
 }
 
+/// A thread's id in its own pid namespace.
+pub fn innermost_id(tid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let ids = lines(&status).find_map(|line| line.strip_prefix(b"NSpid:"))?;
+    number(ids.rsplit(u8::is_ascii_whitespace).next()?, 10).map(|id| id as u32)
+}
+
 /// The parts of a `stat` file that a profiler uses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stat {

@@ -15,3 +15,4 @@ pub mod report;
 pub mod script;
 pub mod stat;
 pub mod trace;
+pub mod why;

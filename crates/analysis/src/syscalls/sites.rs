@@ -7,9 +7,7 @@ use dwell_replay::{DsoId, FrameId, StackId, Tables};
 use hashbrown::HashMap;
 
 use super::{Call, Name, Sum};
-
-/// How the files of the C library and its loader begin.
-const C_LIBRARY: [&str; 7] = ["libc.so", "libc-2.", "libpthread", "librt.", "ld-", "ld.so", "[vdso"];
+use crate::c_library;
 
 /// The code that wanted a call made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,11 +23,7 @@ impl Site {
     pub fn of(stack: StackId, tables: &Tables) -> Self {
         let frames =
             || tables.stack(stack).iter().copied().filter(|&id| tables.frame(id).mode == CpuMode::User);
-        let is_own = |id: &FrameId| {
-            let file =
-                tables.frame(*id).dso.and_then(|dso| tables.dso(dso).path.rsplit(|&it| it == b'/').next());
-            file.is_some_and(|file| !C_LIBRARY.iter().any(|start| file.starts_with(start.as_bytes())))
-        };
+        let is_own = |id: &FrameId| tables.frame(*id).dso.is_some_and(|dso| !c_library::holds(tables.dso(dso)));
         let named = frames().filter(is_own).find(|&id| tables.function_of(id).is_some());
         named.or_else(|| frames().find(is_own)).or_else(|| frames().next()).map_or_else(Self::default, |id| {
             Self {

@@ -2,9 +2,16 @@
 //!
 //! BPF programs keep a clock for each thread and send the stacks of its waits. The stacks are
 //! unwound here, and a ledger decides which waits are written at once and which are summed.
+//! Without BPF, switch records and /proc give the same messages.
 
+mod call;
 mod chains;
+mod glimpse;
 mod ledger;
+mod message;
+mod notes;
+mod pace;
+mod poller;
 mod probe;
 mod samples;
 mod source;
@@ -17,23 +24,26 @@ use dwell_sys::bpf;
 pub use source::OffCpu;
 pub use threshold::{Threshold, ThresholdError};
 
-/// When a waiting thread's user stack is copied. The results are the same, and the costs differ.
+/// When a waiting thread's user stack is copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CapturePath {
     /// As it resumes, and only if the wait is to be kept. Needs the `sched_exit_tp` tracepoint.
     Resume,
     /// Each time it leaves the CPU.
     SwitchOut,
+    /// When a look through /proc finds it waiting. This alone needs no BPF.
+    Proc,
 }
 
 impl FromStr for CapturePath {
     type Err = Error;
 
-    /// Parses `resume` or `switch-out`.
+    /// Parses `resume`, `switch-out` or `proc`.
     fn from_str(text: &str) -> Result<Self, Error> {
         match text {
             "resume" => Ok(Self::Resume),
             "switch-out" => Ok(Self::SwitchOut),
+            "proc" => Ok(Self::Proc),
             _ => Err(Error::UnknownPath(text.into())),
         }
     }
@@ -48,6 +58,8 @@ pub struct Options {
     pub path: Option<CapturePath>,
     /// Whether samples tell which CPU the thread left.
     pub records_cpu: bool,
+    /// Whether to add the [`dwell_format::wait_notes`], which tell what each wait was for and who ended it.
+    pub explains: bool,
 }
 
 /// Why off-CPU time cannot be captured.
@@ -56,7 +68,7 @@ pub struct Options {
 pub enum Error {
     #[error("off-CPU capture: {0}")]
     Bpf(bpf::Error),
-    #[error("{0:?} is not an off-CPU capture path: use resume or switch-out")]
+    #[error("{0:?} is not an off-CPU capture path: use resume, switch-out or proc")]
     UnknownPath(String),
     #[error("off-CPU capture works only on x86-64")]
     Architecture,
@@ -66,6 +78,10 @@ pub enum Error {
     NoResumeTracepoint,
     #[error("off-CPU capture cannot watch CPU {0}: the limit is {limit}", limit = wire::MAX_CPUS - 1)]
     Cpu(u32),
+    #[error("off-CPU capture through /proc follows a command, -p or -t, and takes no -a or -C")]
+    WholeCpus,
+    #[error("off-CPU capture: cannot make a timer: {0}")]
+    Timer(std::io::Error),
     #[error("off-CPU capture: a BPF program sent a malformed message")]
     Malformed,
 }

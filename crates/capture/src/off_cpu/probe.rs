@@ -1,12 +1,16 @@
 //! The kernel's half of off-CPU capture: loading the BPF programs, starting them and reading what they send.
 
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
 
 use dwell_sys::bpf::{Kernel, Messages, Object, Patches};
 
-use super::wire::{MAX_CPUS, Message, Settings};
+use super::message::{Losses, Message};
+use super::pace::Pace;
+use super::wire::{self, MAX_CPUS, Settings};
 use super::{CapturePath, Error, Options};
-use crate::Target;
+use crate::Watch;
 
 const OBJECT: &[u8] = include_bytes!("../../bpf/off_cpu.bpf.o");
 
@@ -22,29 +26,20 @@ const RING_BYTES_PER_CPU: usize = 8 << 20;
 const MIN_RING_BYTES: usize = 16 << 20;
 const MAX_RING_BYTES: usize = 128 << 20;
 
-/// What the kernel had no room for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Losses {
-    /// Waits that came without their stacks.
-    pub stacks: u64,
-    /// Waits known only as part of their thread's total.
-    pub waits: u64,
-    /// Time whose thread is unknown, in nanoseconds.
-    pub stray_time: u64,
-    /// Threads that were not traced.
-    pub threads: u64,
-}
-
 /// The attached programs. Dropping this detaches them.
 pub struct Probe {
     object: Object,
     ring: Messages,
     ring_bytes: usize,
+    /// Present if waits are explained.
+    pace: Option<Pace>,
 }
 
 impl Probe {
     /// Loads and attaches the programs. The target is followed from now on, but no time counts before [`Self::start`].
-    pub fn attach(options: &Options, target: &Target, follows_children: bool) -> Result<Self, Error> {
+    /// `interrupts` gives the addresses of the code by which they enter the kernel.
+    pub fn attach(options: &Options, watch: Watch, interrupts: impl FnOnce() -> Range<u64>) -> Result<Self, Error> {
+        let Watch { target, inherit: follows_children } = watch;
         if !cfg!(target_arch = "x86_64") {
             return Err(Error::Architecture);
         }
@@ -74,6 +69,8 @@ impl Probe {
             follows_children,
             copies_at_switch_out: path == CapturePath::SwitchOut,
             cpus: target.omits_cpus().then(|| target.cpus()),
+            explains: options.explains,
+            interrupts: if options.explains { interrupts() } else { 0..0 },
         };
         let patches = Patches {
             globals: &[("settings", &settings.to_bytes())],
@@ -91,12 +88,15 @@ impl Probe {
         object.attach("on_exec", "sched_process_exec")?;
         object.attach("on_fork", "sched_process_fork")?;
         object.attach("on_switch", "sched_switch")?;
+        if options.explains {
+            object.attach("on_waking", "sched_waking")?;
+        }
         if path == CapturePath::Resume {
             object.attach("on_resume", RESUME_TRACEPOINT)?;
         }
         object.iterate("adopt")?;
         let ring = object.take_ring("messages")?;
-        Ok(Self { object, ring, ring_bytes })
+        Ok(Self { object, ring, ring_bytes, pace: options.explains.then(Pace::default) })
     }
 
     /// Starts the target's clocks. A thread that is waiting now counts from now.
@@ -112,10 +112,15 @@ impl Probe {
     pub fn receive(&mut self) -> Result<Vec<Message>, Error> {
         let (mut messages, mut bytes_read) = (Vec::new(), 0);
         while bytes_read < self.ring_bytes
-            && let Some((size, message)) = self.ring.take(|bytes| (bytes.len(), Message::parse(bytes)))
+            && let Some((size, message)) = self.ring.take(|bytes| (bytes.len(), wire::parse(bytes)))
         {
             bytes_read += size;
             messages.push(message.ok_or(Error::Malformed)?);
+        }
+        let waits = messages.iter().filter(|message| message.entry.wait > 0).count();
+        let is_behind = bytes_read > self.ring_bytes / 2;
+        if let Some(doublings) = self.pace.as_mut().and_then(|pace| pace.after(waits, is_behind, Instant::now())) {
+            self.object.set_element("doublings", 0, doublings.into())?;
         }
         Ok(messages)
     }
@@ -125,7 +130,7 @@ impl Probe {
         let clocks = self.object.iterate("flush")?;
         // The ring holds the earlier waits of the same threads, so it goes first.
         let mut messages = self.receive()?;
-        messages.extend(Message::parse_all(&clocks).ok_or(Error::Malformed)?);
+        messages.extend(wire::parse_all(&clocks).ok_or(Error::Malformed)?);
         let [stacks, waits, stray_time, threads] = self.object.element("losses", 0)?;
         Ok((messages, Losses { stacks, waits, stray_time, threads }))
     }

@@ -1,16 +1,15 @@
 //! Off-CPU samples as perf records: the timed ones at once, and the sums at the end.
 
-use dwell_format::attr::{kind, software};
 use dwell_format::{
-    Attr, AttrFlags, Body, Event, Misc, Nanos, Sample, SampleId, SampleType, Task, Words, context,
+    Body, Event, Misc, Nanos, Sample, SampleId, SampleType, Task, Words, context,
 };
 use dwell_replay::{CommId, Machine, Mapping, OFF_CPU_EVENT};
-use dwell_sys::Clock;
 use hashbrown::HashMap;
 
-use super::chains::{Chains, mappings_under};
+use super::chains::mappings_under;
 use super::ledger::{AccountId, Ledger, Posting};
-use super::wire::Message;
+use super::message::Message;
+use crate::source::source_event;
 
 /// Where a thread waited, with all that a reader needs to name it after the thread has gone.
 #[derive(Default, PartialEq, Eq, Hash)]
@@ -36,37 +35,27 @@ struct Owner {
 /// The `offcpu-time` event. Unlike perf's it has no raw payload, so that every version of perf reads its
 /// samples as it reads any other.
 pub fn event(id: u64, records_cpu: bool) -> Event {
-    let mut attr = Attr::new(kind::SOFTWARE, software::BPF_OUTPUT);
-    attr.sample_period = 1;
-    attr.sample_type = SampleType::IDENTIFIER
-        | SampleType::IP
-        | SampleType::TID
-        | SampleType::TIME
-        | SampleType::PERIOD
-        | SampleType::CALLCHAIN;
-    attr.sample_type.set(SampleType::CPU, records_cpu);
-    attr.flags = AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID;
-    attr.clockid = Clock::Monotonic as i32;
-    Event::new(OFF_CPU_EVENT, attr, vec![id])
+    let mut fields = SampleType::IP | SampleType::PERIOD | SampleType::CALLCHAIN;
+    fields.set(SampleType::CPU, records_cpu);
+    source_event(OFF_CPU_EVENT, id, fields)
 }
 
 /// Takes in messages and gives out records.
 pub struct Samples {
     event: Event,
-    chains: Chains,
     ledger: Ledger<SiteId>,
     sites: HashMap<Site, SiteId>,
     owners: HashMap<AccountId, Owner>,
 }
 
 impl Samples {
-    pub fn new(event: Event, chains: Chains, threshold: u64) -> Self {
-        Self { event, chains, ledger: Ledger::new(threshold), sites: HashMap::new(), owners: HashMap::new() }
+    pub fn new(event: Event, threshold: u64) -> Self {
+        Self { event, ledger: Ledger::new(threshold), sites: HashMap::new(), owners: HashMap::new() }
     }
 
     /// Accounts for a message, and appends its sample if it is timed. `machine` must be as it was at the
     /// message's time.
-    pub fn take(&mut self, message: &Message, machine: &Machine, out: &mut Vec<u8>) {
+    pub fn take(&mut self, message: &Message, chain: &[u64], machine: &Machine, out: &mut Vec<u8>) -> Posting {
         let Message { entry, task, time, .. } = *message;
         let comm = machine.thread(task.tid).filter(|thread| thread.is_named).map(|thread| thread.comm);
         let cpu = self.event.attr.sample_type.contains(SampleType::CPU).then_some(message.cpu);
@@ -77,7 +66,6 @@ impl Samples {
         }
 
         let posting = self.ledger.post(&entry, || {
-            let chain = self.chains.of(message, machine);
             let site =
                 Site { comm, cpu, chain: chain.to_vec(), mappings: mappings_under(chain, message, machine) };
             let next = SiteId(self.sites.len() + 1);
@@ -85,8 +73,9 @@ impl Samples {
         });
         if posting == Posting::Timed {
             let place = SampleId { task, time, cpu, id: self.event.ids[0], ..SampleId::default() };
-            write_sample(&self.event, &place, entry.wait, self.chains.of(message, machine), out);
+            write_sample(&self.event, &place, entry.wait, chain, out);
         }
+        posting
     }
 
     /// Appends the sums, and one of `stray_time` that belongs to no known thread.

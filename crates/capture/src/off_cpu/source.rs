@@ -2,34 +2,79 @@
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::LazyLock;
 use std::thread;
 
-use dwell_format::{Event, Nanos};
+use dwell_format::{Body, Event, Misc, Nanos, SampleId};
 use dwell_replay::Machine;
 
-use super::Options;
-use super::chains::{Chains, scheduler_code};
-use super::probe::{Losses, Probe};
+use super::chains::{Chains, KernelCode};
+use super::ledger::Posting;
+use super::message::{Detail, Losses, Message};
+use super::notes::{self, Notes};
+use super::poller::Poller;
+use super::probe::Probe;
 use super::samples::{self, Samples};
-use super::wire::Message;
-use crate::{Source, SourceError, Watch};
+use super::{CapturePath, Error, Options};
+use crate::{Source, SourceError, Tasks, Watch};
 
-/// The `offcpu-time` event. Give it to [`crate::Recorder::open`].
+/// Where messages come from.
+enum Informant {
+    Kernel(Box<Probe>),
+    Proc(Box<Poller>),
+    Stopped,
+}
+
+/// The `offcpu-time` event, and perhaps the notes that explain it. Give it to [`crate::Recorder::open`].
 pub struct OffCpu {
     options: Options,
-    /// Present from `open` to `stop`.
-    probe: Option<Probe>,
-    /// Present from `open` to `finish`.
+    informant: Informant,
+    /// Why BPF was not used, if it was tried.
+    obstacle: Option<Error>,
+    command: Option<u32>,
+    chains: Chains,
+    /// Present from `events` to `finish`.
     samples: Option<Samples>,
+    notes: Option<Notes>,
     /// Messages that wait for the machine to reach their times, earliest first.
     pending: VecDeque<Message>,
     losses: Losses,
 }
 
 impl OffCpu {
-    /// Nothing is loaded until the recorder opens it.
-    pub fn new(options: Options) -> Self {
-        Self { options, probe: None, samples: None, pending: VecDeque::new(), losses: Losses::default() }
+    /// Loads the BPF programs. Where that fails and no path was asked for, it makes do with /proc.
+    pub fn attach(options: Options, watch: Watch<'_>) -> Result<Self, Error> {
+        let code = LazyLock::new(KernelCode::find);
+        let probe = (options.path != Some(CapturePath::Proc)).then(|| {
+            // Each of the two takes tens of milliseconds.
+            thread::scope(|scope| {
+                let _ = thread::Builder::new().spawn_scoped(scope, || LazyLock::force(&code));
+                Probe::attach(&options, watch, || code.interrupts.clone())
+            })
+        });
+        let is_of_threads = !watch.target.is_system_wide() && !watch.target.omits_cpus();
+        let (informant, obstacle, scheduler) = match probe.transpose() {
+            Ok(Some(probe)) => (Informant::Kernel(probe.into()), None, code.scheduler.clone()),
+            Err(error) if options.path.is_some() || !is_of_threads => return Err(error),
+            Ok(None) if !is_of_threads => return Err(Error::WholeCpus),
+            result => (Informant::Proc(Poller::new(watch.target, options.threshold)?.into()), result.err(), 0..0),
+        };
+        Ok(Self {
+            options,
+            informant,
+            obstacle,
+            command: if let Tasks::Held(pid) = watch.target.tasks() { Some(*pid) } else { None },
+            chains: Chains::new(scheduler),
+            samples: None,
+            notes: None,
+            pending: VecDeque::new(),
+            losses: Losses::default(),
+        })
+    }
+
+    /// Why it makes do with /proc, if it was not asked to.
+    pub fn obstacle(&self) -> Option<&Error> {
+        self.obstacle.as_ref()
     }
 
     fn enqueue(&mut self, messages: Vec<Message>) {
@@ -39,32 +84,40 @@ impl OffCpu {
 }
 
 impl Source for OffCpu {
-    fn open(&mut self, id: u64, watch: Watch<'_>) -> Result<Event, SourceError> {
-        // Each of the two takes tens of milliseconds.
-        let (probe, scheduler) = thread::scope(|scope| {
-            let scheduler = thread::Builder::new().spawn_scoped(scope, scheduler_code);
-            let probe = Probe::attach(&self.options, watch.target, watch.inherit);
-            (probe, scheduler.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(scheduler_code))
-        });
-        self.probe = Some(probe?);
-        let event = samples::event(id, self.options.records_cpu);
-        self.samples =
-            Some(Samples::new(event.clone(), Chains::new(scheduler), self.options.threshold.nanoseconds()));
-        Ok(event)
+    fn needs_switches(&self) -> bool {
+        matches!(self.informant, Informant::Proc(_))
+    }
+
+    fn events(&mut self, first_id: u64) -> Vec<Event> {
+        let waits = samples::event(first_id, self.options.records_cpu);
+        self.samples = Some(Samples::new(waits.clone(), self.options.threshold.nanoseconds()));
+        let notes = self.options.explains.then(|| notes::event(first_id + 1));
+        self.notes = notes.clone().map(|event| Notes::new(event, self.command, !self.needs_switches()));
+        [waits].into_iter().chain(notes).collect()
     }
 
     fn start(&mut self) -> Result<(), SourceError> {
-        Ok(self.probe.iter_mut().try_for_each(Probe::start)?)
+        match &mut self.informant {
+            Informant::Kernel(probe) => probe.start()?,
+            Informant::Proc(poller) => poller.start(),
+            Informant::Stopped => {}
+        }
+        Ok(())
     }
 
     fn wakeup(&self) -> Option<BorrowedFd<'_>> {
-        self.probe.as_ref().map(Probe::as_fd)
+        match &self.informant {
+            Informant::Kernel(probe) => Some(probe.as_fd()),
+            Informant::Proc(poller) => Some(poller.as_fd()),
+            Informant::Stopped => None,
+        }
     }
 
     fn collect(&mut self) -> Result<(), SourceError> {
-        if let Some(probe) = &mut self.probe {
-            let messages = probe.receive()?;
-            self.enqueue(messages);
+        match &mut self.informant {
+            Informant::Kernel(probe) => probe.receive().map(|messages| self.enqueue(messages))?,
+            Informant::Proc(poller) => poller.look(),
+            Informant::Stopped => {}
         }
         Ok(())
     }
@@ -72,20 +125,45 @@ impl Source for OffCpu {
     fn drain(&mut self, machine: &Machine, until: Nanos, out: &mut Vec<u8>) {
         let Some(samples) = &mut self.samples else { return };
         while let Some(message) = self.pending.pop_front_if(|message| message.time <= until) {
-            samples.take(&message, machine, out);
+            let (chain, is_cut) = self.chains.of(&message, machine);
+            let is_on_clock = matches!(message.detail, Detail::Wait(_) | Detail::Totals(_));
+            let posting = is_on_clock.then(|| samples.take(&message, chain, machine, out));
+            let is_repeat = message.entry.wait > 0 && posting == Some(Posting::Nothing);
+            if let Some(notes) = self.notes.as_mut().filter(|_| !is_repeat) {
+                notes.take(message, chain, is_cut, machine, out);
+            }
+        }
+    }
+
+    fn observe(&mut self, misc: Misc, body: &Body, id: &SampleId) {
+        if let Informant::Proc(poller) = &mut self.informant {
+            poller.observe(misc, body, id, &mut self.pending);
         }
     }
 
     fn stop(&mut self) -> Result<(), SourceError> {
-        if let Some(probe) = self.probe.take() {
-            let (messages, losses) = probe.stop()?;
-            self.enqueue(messages);
-            self.losses = losses;
+        match std::mem::replace(&mut self.informant, Informant::Stopped) {
+            Informant::Kernel(probe) => {
+                let (messages, losses) = probe.stop()?;
+                self.enqueue(messages);
+                self.losses = losses;
+            }
+            // The last round has yet to bring its switches.
+            Informant::Proc(mut poller) => {
+                poller.stop();
+                self.informant = Informant::Proc(poller);
+            }
+            Informant::Stopped => {}
         }
         Ok(())
     }
 
     fn finish(&mut self, machine: &Machine, out: &mut Vec<u8>) {
+        if let Informant::Proc(poller) = &mut self.informant {
+            poller.finish(&mut self.pending);
+            self.drain(machine, Nanos(u64::MAX), out);
+        }
+        self.notes.iter_mut().for_each(|notes| notes.finish(self.losses, out));
         if let Some(samples) = self.samples.take() {
             samples.finish(self.losses.stray_time, machine, out);
         }

@@ -6,15 +6,14 @@ mod message;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use dwell_format::attr::{kind, software};
-use dwell_format::{Attr, AttrFlags, Event, Misc, Nanos, Sample, SampleType};
+use dwell_format::{Event, Misc, Nanos, Sample, SampleType};
 use dwell_replay::{Machine, STRINGS_EVENT};
-use dwell_sys::Clock;
 use dwell_sys::bpf::{Messages, Object};
 use dwell_tracepoint::syscalls::{Abi, Registers};
 use message::Message;
 
 use crate::call_programs::{self, Error};
+use crate::source::source_event;
 use crate::{Source, SourceError, Watch};
 
 const OBJECT: &[u8] = include_bytes!("../../bpf/strings.bpf.o");
@@ -53,19 +52,13 @@ impl Strings {
 }
 
 fn event(id: u64) -> Event {
-    let mut attr = Attr::new(kind::SOFTWARE, software::BPF_OUTPUT);
-    attr.sample_period = 1;
-    attr.sample_type =
-        SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME | SampleType::ADDR | SampleType::RAW;
-    attr.flags = AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID;
-    attr.clockid = Clock::Monotonic as i32;
-    Event::new(STRINGS_EVENT, attr, vec![id])
+    source_event(STRINGS_EVENT, id, SampleType::ADDR | SampleType::RAW)
 }
 
 impl Source for Strings {
-    fn open(&mut self, id: u64, _: Watch<'_>) -> Result<Event, SourceError> {
-        self.event = event(id);
-        Ok(self.event.clone())
+    fn events(&mut self, first_id: u64) -> Vec<Event> {
+        self.event = event(first_id);
+        vec![self.event.clone()]
     }
 
     /// What came earlier is of calls that the recording does not have.

@@ -9,6 +9,7 @@ mod report;
 mod script;
 mod stat;
 mod trace;
+mod why;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -36,6 +37,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("stat", "Count the events of a command, processes or CPUs", stat::run),
     ("trace", "Show system calls as they happen, or record them", trace::run),
     ("version", "Show dwell's version", version),
+    ("why", "Say where the wall-clock time went, and what caused it", why::run),
 ];
 
 /// Every command of perf's, so that one which dwell lacks is not taken for a typing mistake.

@@ -5,8 +5,6 @@ use dwell_symbols::Missing;
 
 /// How many binaries get a line of their own.
 const LISTED: usize = 3;
-/// The share of a loaded binary's frames that may lack names without a word, as stubs do.
-const TOLERATED: f64 = 0.05;
 
 /// One line for each thing that is amiss.
 pub fn about(replay: &Replay) -> Vec<String> {
@@ -83,7 +81,7 @@ fn about_samples(quality: &Quality) -> Vec<String> {
 
 fn about_names(tables: &Tables) -> Vec<String> {
     let mut binaries = tables.unnamed();
-    binaries.retain(|binary| binary.unnamed as f64 > TOLERATED * binary.frames as f64);
+    binaries.retain(Unnamed::is_notable);
     let mut lines: Vec<_> = binaries.iter().take(LISTED).map(|binary| about_binary(binary, tables)).collect();
     if binaries.len() > LISTED {
         lines.push(format!("frames in {} more binaries have no names.", binaries.len() - LISTED));

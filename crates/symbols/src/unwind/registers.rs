@@ -114,6 +114,13 @@ impl Registers {
         registers
     }
 
+    /// The same registers with another frame pointer.
+    pub fn with_frame_pointer(&self, value: u64) -> Self {
+        let mut registers = self.clone();
+        registers.set(self.arch.fp(), Some(value));
+        registers
+    }
+
     /// The program counter.
     pub fn ip(&self) -> Option<u64> {
         self.get(self.arch.ip())

@@ -11,14 +11,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use dwell_capture::off_cpu::{self, OffCpu};
-use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target};
+use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target, Watch};
 use dwell_events::Pmus;
 use dwell_format::features::CommandLine;
 use dwell_format::{Header, SampleType};
-use dwell_sys::{Signal, Signals, Workload, WorkloadOutput};
+use dwell_sys::{Exit, Signal, Signals, Workload, WorkloadOutput};
 use dwell_views::attr_text::Names;
 
-use options::Options;
+pub use options::Options;
 use output::Output;
 pub use sample_flags::ring_pages;
 
@@ -50,37 +50,49 @@ fn run_from(table: Table<Options>, mut options: Options, arguments: Vec<OsString
     if let Some(conflict) = conflict(&options) {
         return Err(table.mistake(conflict).into());
     }
-    let selections = selections(&options.events)?;
     if options.dry_run {
-        return Ok(ExitCode::SUCCESS);
+        return selections(&options.events).map(|_| ExitCode::SUCCESS);
     }
-    if options.subject.all_cpus && options.subject.attaches() {
-        warn(&options, vec!["-p and -t override -a: other processes are not recorded".into()]);
-    }
-    let mut output = Output::prepare(&options)?;
-    let signals = Signals::catch_endings()?;
-    let workload_output = if output.is_stdout() { WorkloadOutput::Stderr } else { WorkloadOutput::Inherit };
-    let mut workload =
-        (!command.is_empty()).then(|| Workload::spawn(&command, workload_output)).transpose()?;
-    let target = options.subject.target(workload.as_ref())?;
-    let sources = sources(&options, &target)?;
-    let mut recorder = Recorder::open(&selections, target, settings(&options), sources)?;
-    warn(&options, recorder.take_warnings());
-    let features = recorder.features_mut();
-    dwell_capture::host::describe(features);
-    features.set(&CommandLine(std::env::args_os().map(OsString::into_vec).collect()));
-    if options.verbose {
-        show_events(&options, recorder.header());
-    }
-
-    let ending = record(recorder, workload.as_mut(), &signals, &mut output, &options)
-        .map_err(|error| output.withdraw(error))?;
-    let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
+    let Ended { ending, exit } = capture(&options, &command)?;
     Ok(match (ending, exit) {
         (Ending::TargetGone | Ending::Enough, _) | (Ending::Workload, None) => ExitCode::SUCCESS,
         (Ending::Signal(signal), None) => dwell_sys::die_by(signal.as_raw()),
         (_, Some(exit)) => end_like(exit.status),
     })
+}
+
+/// How a recording ended, and its command.
+pub struct Ended {
+    pub ending: Ending,
+    pub exit: Option<Exit>,
+}
+
+/// Makes a whole recording.
+pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
+    let selections = selections(&options.events)?;
+    if options.subject.all_cpus && options.subject.attaches() {
+        warn(options, vec!["-p and -t override -a: other processes are not recorded".into()]);
+    }
+    let mut output = Output::prepare(options)?;
+    let signals = Signals::catch_endings()?;
+    let workload_output = if output.is_stdout() || options.keeps_stdout { WorkloadOutput::Stderr } else { WorkloadOutput::Inherit };
+    let mut workload =
+        (!command.is_empty()).then(|| Workload::spawn(command, workload_output)).transpose()?;
+    let target = options.subject.target(workload.as_ref())?;
+    let sources = sources(options, &target)?;
+    let mut recorder = Recorder::open(&selections, target, settings(options), sources)?;
+    warn(options, recorder.take_warnings());
+    let features = recorder.features_mut();
+    dwell_capture::host::describe(features);
+    features.set(&CommandLine(std::env::args_os().map(OsString::into_vec).collect()));
+    if options.verbose {
+        show_events(options, recorder.header());
+    }
+
+    let ending = record(recorder, workload.as_mut(), &signals, &mut output, options)
+        .map_err(|error| output.withdraw(error))?;
+    let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
+    Ok(Ended { ending, exit })
 }
 
 /// The header is written first, so that a disk with no room costs neither a run nor an earlier file.
@@ -94,7 +106,7 @@ fn record(
     let mut recording = output.begin(recorder.header(), options)?;
     let session = Session::start(recorder, workload.as_deref_mut(), signals, options.subject.delay)?;
     output.commit()?;
-    let (ending, summary) = session.run(&mut recording)?;
+    let (ending, summary) = session.limited_to(options.duration).run(&mut recording)?;
     workload.iter().for_each(|workload| workload.signal(Signal::TERM));
     recording.finish(summary, options)?;
     Ok(ending)
@@ -131,7 +143,11 @@ fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
     let path = std::env::var_os("DWELL_OFF_CPU_PATH").filter(|path| !path.is_empty());
     let path = path.map(|path| path.to_string_lossy().parse()).transpose()?;
     let records_cpu = target.is_system_wide() || options.settings.extra_fields.contains(SampleType::CPU);
-    Ok(vec![Box::new(OffCpu::new(off_cpu::Options { threshold, path, records_cpu }))])
+    let how = off_cpu::Options { threshold, path, records_cpu, explains: options.explains };
+    let source = OffCpu::attach(how, Watch { target, inherit: options.subject.inherits() })?;
+    let lacks = "kernel stacks are missing, and the stacks of short waits are sampled through /proc";
+    warn(options, Vec::from_iter(source.obstacle().map(|obstacle| format!("{obstacle}. Without BPF, {lacks}"))));
+    Ok(vec![Box::new(source)])
 }
 
 fn settings(options: &Options) -> Settings {

@@ -1,6 +1,7 @@
 //! The flags of `record`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use dwell_capture::Settings;
@@ -30,6 +31,11 @@ pub struct Options {
     pub quiet: bool,
     pub verbose: bool,
     pub dry_run: bool,
+    /// The rest have no flags, and are for `why`. This one adds the notes that explain waits.
+    pub explains: bool,
+    pub duration: Option<Duration>,
+    /// Whether standard output is ours alone, so that the command's goes to standard error.
+    pub keeps_stdout: bool,
 }
 
 const LACKING: &str = "-G --cgroup, -r --realtime, -S --snapshot, -u --uid, --affinity, --aux-sample, \
