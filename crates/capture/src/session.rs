@@ -67,7 +67,8 @@ impl<'a> Session<'a> {
                 self.batch.clear();
             }
             let moments = self.enable_at.into_iter().chain(self.end_at);
-            let pause = moments.map(|at| at.saturating_duration_since(Instant::now())).fold(ROUND, Duration::min);
+            let pause =
+                moments.map(|at| at.saturating_duration_since(Instant::now())).fold(ROUND, Duration::min);
             self.recorder.wait(self.signals.as_fd(), pause)?;
             let has_enough = sink.has_enough() || self.end_at.is_some_and(|at| at <= Instant::now());
             if let Some(ending) = self.ending()?.or(has_enough.then_some(Ending::Enough)) {

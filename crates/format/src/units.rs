@@ -28,7 +28,7 @@ impl Nanos {
 pub struct Pid(pub i32);
 
 /// A thread id. It is -1 where none was recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tid(pub i32);
 
 /// A thread and its process.

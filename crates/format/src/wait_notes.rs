@@ -219,12 +219,15 @@ impl Note {
         let id = |word: u32| (word != 0).then_some(Tid(word.cast_signed()));
         let (kind, flags) = (cursor.u16(WHAT)?, cursor.u16(WHAT)?);
         Ok(Some(match kind {
-            RUN => Self::Run { command: id(cursor.u32(WHAT)?).map(|id| Pid(id.0)), sees_wakeups: flags & 1 != 0 },
+            RUN => {
+                Self::Run { command: id(cursor.u32(WHAT)?).map(|id| Pid(id.0)), sees_wakeups: flags & 1 != 0 }
+            }
             SITE => {
                 let number = SiteNumber(cursor.u32(WHAT)?);
                 let subject = Subject::ALL.get(cursor.u32(WHAT)? as usize).copied().unwrap_or_default();
                 let address = cursor.u64(WHAT)?;
-                let mut text = || cursor.u32(WHAT).and_then(|size| cursor.bytes(size.into(), WHAT)).map(Vec::from);
+                let mut text =
+                    || cursor.u32(WHAT).and_then(|size| cursor.bytes(size.into(), WHAT)).map(Vec::from);
                 let call = Call { name: text()?, object: text()?, subject, address };
                 Self::Site { number, is_cut: flags & 1 != 0, call }
             }
@@ -247,9 +250,11 @@ impl Note {
                 queued: Some(cursor.time()?).filter(|time| time.0 != UNMEASURED),
                 inner_tid: Tid(cursor.u32(WHAT)?.cast_signed()),
             }),
-            SHORTFALL => {
-                Self::Shortfall { stacks: cursor.u64(WHAT)?, waits: cursor.u64(WHAT)?, threads: cursor.u64(WHAT)? }
-            }
+            SHORTFALL => Self::Shortfall {
+                stacks: cursor.u64(WHAT)?,
+                waits: cursor.u64(WHAT)?,
+                threads: cursor.u64(WHAT)?,
+            },
             _ => return Ok(None),
         }))
     }

@@ -22,7 +22,10 @@ pub struct Absence {
 enum State {
     /// It exists since then, and has had no switch.
     Unseen(Nanos),
-    Away { since: Nanos, is_ready: bool },
+    Away {
+        since: Nanos,
+        is_ready: bool,
+    },
 }
 
 /// Where each thread is. Calls must come in the order of time.
@@ -65,7 +68,8 @@ impl Switches {
             State::Away { since, is_ready } => (since, is_ready),
         };
         let left = self.last_to_leave.filter(|&(other, time)| other != tid && end.since(time) < HANDOVER);
-        let likely_waker = left.map(|(other, _)| other).or(self.running.last().copied()).filter(|_| !was_ready);
+        let likely_waker =
+            left.map(|(other, _)| other).or(self.running.last().copied()).filter(|_| !was_ready);
         self.running.push(tid);
         Some(Absence { start: start.min(end), end, was_ready, likely_waker })
     }

@@ -23,7 +23,8 @@ impl Site {
     pub fn of(stack: StackId, tables: &Tables) -> Self {
         let frames =
             || tables.stack(stack).iter().copied().filter(|&id| tables.frame(id).mode == CpuMode::User);
-        let is_own = |id: &FrameId| tables.frame(*id).dso.is_some_and(|dso| !c_library::holds(tables.dso(dso)));
+        let is_own =
+            |id: &FrameId| tables.frame(*id).dso.is_some_and(|dso| !c_library::holds(tables.dso(dso)));
         let named = frames().filter(is_own).find(|&id| tables.function_of(id).is_some());
         named.or_else(|| frames().find(is_own)).or_else(|| frames().next()).map_or_else(Self::default, |id| {
             Self {

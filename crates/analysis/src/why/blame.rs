@@ -109,15 +109,20 @@ impl<'a> Blame<'a> {
                         None => (thread, floor),
                     }
                 }
-                None => (thread, self.run(thread, wait.map_or(life.span.start, |it| it.end).max(floor)..time)),
-                Some(wait) if wait.sampled.is_some() => self.pass_sample(thread, wait, wait.start.max(floor)..time),
+                None => {
+                    (thread, self.run(thread, wait.map_or(life.span.start, |it| it.end).max(floor)..time))
+                }
+                Some(wait) if wait.sampled.is_some() => {
+                    self.pass_sample(thread, wait, wait.start.max(floor)..time)
+                }
                 Some(wait) if time > wait.woken => {
                     let (since, own) = (wait.woken.max(floor), &mut self.own[thread.index()]);
                     own.runnable = own.runnable.saturating_add(time - since);
                     (thread, since)
                 }
                 Some(wait) => {
-                    let (since, cause) = (wait.start.max(floor), wait.cause.filter(|&cause| self.is_new(cause)));
+                    let (since, cause) =
+                        (wait.start.max(floor), wait.cause.filter(|&cause| self.is_new(cause)));
                     self.charge(thread, wait, time - since, cause.is_some());
                     if cause.is_some_and(|cause| self.comes_back(thread, wait, cause)) {
                         returns.push((thread, since));
@@ -139,11 +144,14 @@ impl<'a> Blame<'a> {
     fn comes_back(&self, thread: ThreadId, wait: &Wait, cause: ThreadId) -> bool {
         let (timeline, other) = (self.timeline, &self.timeline[cause]);
         let is_blocked = |other: &&Wait| other.woken > other.start;
-        let is_last_act = other.has_exited && other.waits.iter().rfind(is_blocked).is_none_or(|last| last.start < wait.woken);
+        let is_last_act = other.has_exited
+            && other.waits.iter().rfind(is_blocked).is_none_or(|last| last.start < wait.woken);
         match timeline[wait.site].want {
             Want::Turn => true,
             Want::End | Want::News if is_last_act => {
-                let is_timed = |it: &&Wait| it.cause.is_none() && matches!(timeline[it.site].want, Want::Time | Want::News);
+                let is_timed = |it: &&Wait| {
+                    it.cause.is_none() && matches!(timeline[it.site].want, Want::Time | Want::News)
+                };
                 let mut timed = other.waits.iter().rev().filter(is_blocked).filter(is_timed);
                 let only_polls = timed.nth(1).is_some_and(|second_last| second_last.start < wait.start);
                 only_polls || wait.woken - wait.start < (wait.woken - timeline[thread].span.start) / SLIGHT
@@ -157,7 +165,9 @@ impl<'a> Blame<'a> {
         let Some((point, weight)) = wait.point().filter(|(point, _)| span.contains(point)) else {
             return (thread, self.run(thread, span));
         };
-        let stays = |&cause: &ThreadId| point < wait.woken && self.is_new(cause) && !self.comes_back(thread, wait, cause);
+        let stays = |&cause: &ThreadId| {
+            point < wait.woken && self.is_new(cause) && !self.comes_back(thread, wait, cause)
+        };
         if let Some(cause) = wait.cause.filter(stays) {
             // The walk is as often on each thread as the chain ends there, so this evens out by itself.
             self.charge(thread, wait, weight, true);
@@ -176,7 +186,8 @@ impl<'a> Blame<'a> {
             let (life, own) = (&self.timeline[thread], &mut self.own[thread.index()]);
             let Some(wait) = life.wait_before(time.saturating_add(1)).filter(|wait| time < wait.end) else {
                 own.running += i128::from(weight);
-                return self.pass_samples(thread, time.saturating_sub(weight / 2)..time.saturating_add(weight / 2));
+                return self
+                    .pass_samples(thread, time.saturating_sub(weight / 2)..time.saturating_add(weight / 2));
             };
             if time >= wait.woken {
                 own.runnable = own.runnable.saturating_add(weight);

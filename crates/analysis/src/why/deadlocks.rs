@@ -14,7 +14,8 @@ const DYING: u64 = 50_000_000;
 
 /// The cycles, and the other threads that were stuck at a lock for most of their time.
 pub(super) fn find(timeline: &Timeline, tables: &Tables) -> (Vec<Vec<Stuck>>, Vec<Stuck>) {
-    let last: Vec<_> = timeline.watched().filter_map(|(thread, life)| Some((thread, unended(life, timeline)?))).collect();
+    let last: Vec<_> =
+        timeline.watched().filter_map(|(thread, life)| Some((thread, unended(life, timeline)?))).collect();
     let waits: HashMap<_, _> = last.iter().copied().collect();
     let holder = |thread| waits.get(&thread).and_then(|wait| wait.holder.and(wait.cause));
     let describe = |thread: ThreadId| {
@@ -31,10 +32,12 @@ pub(super) fn find(timeline: &Timeline, tables: &Tables) -> (Vec<Vec<Stuck>>, Ve
 
     let (mut cycles, mut seen) = (Vec::<Vec<ThreadId>>::new(), HashSet::new());
     for &(first, _) in &last {
-        let chain: Vec<_> = std::iter::successors(Some(first), |&it| holder(it)).take_while(|&it| seen.insert(it)).collect();
+        let chain: Vec<_> =
+            std::iter::successors(Some(first), |&it| holder(it)).take_while(|&it| seen.insert(it)).collect();
         let closing = chain.last().and_then(|&last| holder(last));
         let cycle = chain.iter().position(|&thread| Some(thread) == closing).map(|start| &chain[start..]);
-        cycles.extend(cycle.filter(|cycle| is_real(cycle.iter().map(|it| waits[it]), timeline)).map(Vec::from));
+        cycles
+            .extend(cycle.filter(|cycle| is_real(cycle.iter().map(|it| waits[it]), timeline)).map(Vec::from));
     }
     let in_cycles: HashSet<_> = cycles.iter().flatten().copied().collect();
     let is_stuck = |(thread, wait): &&(ThreadId, &Wait)| {

@@ -11,7 +11,9 @@ use super::roles::fold;
 use super::stacks::{named, step, user_frames};
 use super::timeline::{ThreadId, Timeline};
 use super::verdict::{Case, Class, Verdict};
-use super::{Activity, Answer, Basis, Bottleneck, Kind, Quality, Role, Stack, Thread, Times, Waits, Waker, deadlocks};
+use super::{
+    Activity, Answer, Basis, Bottleneck, Kind, Quality, Role, Stack, Thread, Times, Waits, Waker, deadlocks,
+};
 
 /// Under this part of a whole is next to nothing.
 const TRIFLE: u64 = 100;
@@ -25,25 +27,40 @@ pub(super) fn explain(timeline: &Timeline, replay: &Replay) -> Option<Answer> {
     let groups = group(timeline, &members);
     let case = Case { timeline, tables, roles: &members, groups: &groups };
     let root = case.root();
-    let end = root.map(|root| timeline[root].span.end).or(timeline.watched().map(|(_, life)| life.span.end).max())?;
+    let end = root
+        .map(|root| timeline[root].span.end)
+        .or(timeline.watched().map(|(_, life)| life.span.end).max())?;
     let (basis, verdict) = judge(&case, root, start);
 
     let delays: Tally<_> = verdict.classes.iter().map(|(&(role, _), delay)| (role, delay)).collect();
     let mut order: Vec<_> = delays.iter().map(|(&role, delay)| (role, delay)).collect();
     order.sort_by_key(|&(_, delay)| Reverse(delay));
     let ranks = order.iter().enumerate();
-    let ranks: HashMap<_, _> = ranks.flat_map(|(rank, &(role, _))| members[role].threads.iter().map(move |&it| (it, rank))).collect();
+    let ranks: HashMap<_, _> = ranks
+        .flat_map(|(rank, &(role, _))| members[role].threads.iter().map(move |&it| (it, rank)))
+        .collect();
 
-    let mut ranked: Vec<_> = (0..groups.len()).filter_map(|index| Some((index, sum(&case, index, &verdict, &ranks)?))).collect();
-    ranked.sort_by_key(|(index, waits)| harm(waits, verdict.part_of(&groups[*index]).relayed, delays.total()));
+    let mut ranked: Vec<_> =
+        (0..groups.len()).filter_map(|index| Some((index, sum(&case, index, &verdict, &ranks)?))).collect();
+    ranked
+        .sort_by_key(|(index, waits)| harm(waits, verdict.part_of(&groups[*index]).relayed, delays.total()));
     let (indices, waits): (Vec<_>, Vec<_>) = ranked.into_iter().unzip();
-    let busy: Tally<_> = waits.iter().filter(|waits| !waits.is_idle).map(|waits| (waits.role, waits.time.0)).collect();
+    let busy: Tally<_> =
+        waits.iter().filter(|waits| !waits.is_idle).map(|waits| (waits.role, waits.time.0)).collect();
     let busy: HashMap<_, _> = busy.iter().map(|(&rank, time)| (rank, time)).collect();
-    let roles = order.iter().enumerate().map(|(rank, &(role, delay))| describe(&case, role, delay, busy.get(&rank).copied()));
+    let roles = order
+        .iter()
+        .enumerate()
+        .map(|(rank, &(role, delay))| describe(&case, role, delay, busy.get(&rank).copied()));
     let roles: Vec<_> = roles.collect();
-    let bottleneck = bottleneck(&case, &verdict, &ranks, &indices).filter(|_| roles.iter().any(|role| !role.is_idle));
+    let bottleneck =
+        bottleneck(&case, &verdict, &ranks, &indices).filter(|_| roles.iter().any(|role| !role.is_idle));
 
-    let thread = |(id, life): (ThreadId, &super::timeline::Life)| Thread { who: life.who(tables), role: ranks[&id], times: life.times() };
+    let thread = |(id, life): (ThreadId, &super::timeline::Life)| Thread {
+        who: life.who(tables),
+        role: ranks[&id],
+        times: life.times(),
+    };
     let (deadlocks, stuck) = deadlocks::find(timeline, tables);
     Some(Answer {
         wall: Nanos(end).since(Nanos(start)),
@@ -63,7 +80,9 @@ fn judge<'a>(case: &Case<'a>, root: Option<ThreadId>, start: u64) -> (Basis, Ver
     let path = case.by_path(root, start);
     let top = |verdict: &Verdict| verdict.classes.top().map(|(&key, _)| key);
     match case.stopwatch(&path, root).map(|sleeper| (sleeper, case.by_everyone())) {
-        Some((sleeper, all)) if top(&all) != top(&path) => (Basis::Stopwatch(case.timeline[sleeper].who(case.tables)), all),
+        Some((sleeper, all)) if top(&all) != top(&path) => {
+            (Basis::Stopwatch(case.timeline[sleeper].who(case.tables)), all)
+        }
         _ => (Basis::Path, path),
     }
 }
@@ -72,7 +91,13 @@ fn judge<'a>(case: &Case<'a>, root: Option<ThreadId>, start: u64) -> (Basis, Ver
 /// what the child's say.
 fn harm(waits: &Waits, relayed: u64, all_delay: u64) -> impl Ord + use<> {
     let caused = if waits.delay.0 >= all_delay / TRIFLE { waits.delay.0 } else { 0 };
-    (waits.is_idle, Reverse(caused), waits.kind == Kind::Child, Reverse(relayed.saturating_add(waits.delay.0)), Reverse(waits.time))
+    (
+        waits.is_idle,
+        Reverse(caused),
+        waits.kind == Kind::Child,
+        Reverse(relayed.saturating_add(waits.delay.0)),
+        Reverse(waits.time),
+    )
 }
 
 fn sum(case: &Case, index: usize, verdict: &Verdict, ranks: &HashMap<ThreadId, usize>) -> Option<Waits> {
@@ -101,21 +126,34 @@ fn sum(case: &Case, index: usize, verdict: &Verdict, ranks: &HashMap<ThreadId, u
 /// Threads that queue for a lock wake each other, so a role that causes more delay counts before the waiters' own.
 fn waker(case: &Case, group: &Group, verdict: &Verdict, ranks: &HashMap<ThreadId, usize>) -> Option<Waker> {
     let party = |thread: ThreadId| ranks.get(&thread).copied().ok_or(thread);
-    let parties: Tally<_> = group.wakers.iter().map(|(waker, time)| (waker.map(|(it, _)| party(it)), time)).collect();
+    let parties: Tally<_> =
+        group.wakers.iter().map(|(waker, time)| (waker.map(|(it, _)| party(it)), time)).collect();
     let own = party(case.roles[group.role].threads[0]);
     let is_behind_queue = |&(party, time): &(&Option<Result<usize, ThreadId>>, u64)| {
-        party.is_some_and(|party| party < own) && time > parties.total() / 20 && verdict.part_of(group).relayed > 0
+        party.is_some_and(|party| party < own)
+            && time > parties.total() / 20
+            && verdict.part_of(group).relayed > 0
     };
     let (&top, _) = parties.top()?;
-    let chosen = if top == Some(own) { parties.iter().find(is_behind_queue).map_or(top, |(&it, _)| it) } else { top }?;
+    let chosen =
+        if top == Some(own) { parties.iter().find(is_behind_queue).map_or(top, |(&it, _)| it) } else { top }?;
 
-    let wakes = || group.wakers.iter().filter_map(|(&waker, time)| Some((waker.filter(|it| party(it.0) == chosen)?, time)));
+    let wakes = || {
+        group
+            .wakers
+            .iter()
+            .filter_map(|(&waker, time)| Some((waker.filter(|it| party(it.0) == chosen)?, time)))
+    };
     let threads: Tally<_> = wakes().map(|((thread, _), time)| (thread, time)).collect();
-    let stacks: Tally<_> = wakes().map(|((_, stack), time)| (stack, time)).filter(|it| it.0 != StackId::EMPTY).collect();
+    let stacks: Tally<_> =
+        wakes().map(|((_, stack), time)| (stack, time)).filter(|it| it.0 != StackId::EMPTY).collect();
     Some(Waker {
         who: case.timeline[*threads.top()?.0].who(case.tables),
         role: chosen.ok(),
-        stack: stacks.top().map(|(&stack, _)| named(user_frames(stack, case.tables), case.tables)).unwrap_or_default(),
+        stack: stacks
+            .top()
+            .map(|(&stack, _)| named(user_frames(stack, case.tables), case.tables))
+            .unwrap_or_default(),
     })
 }
 
@@ -134,14 +172,23 @@ fn describe(case: &Case, role: usize, delay: u64, busy: Option<u64>) -> Role {
         };
         life.samples.iter().for_each(|&(_, frame, stack)| frames.add(leaf(frame, stack, case.tables), 1));
     }
-    let samples: Tally<_> = frames.iter().map(|(&frame, count)| (step(frame, case.tables).function, count)).collect();
+    let samples: Tally<_> =
+        frames.iter().map(|(&frame, count)| (step(frame, case.tables).function, count)).collect();
     let each = times.running.0 as f64 / samples.total() as f64;
-    let mut functions: Vec<_> = samples.iter().map(|(name, count)| (name.clone(), Nanos((each * count as f64) as u64))).collect();
+    let mut functions: Vec<_> =
+        samples.iter().map(|(name, count)| (name.clone(), Nanos((each * count as f64) as u64))).collect();
     functions.sort_by_key(|&(_, time)| Reverse(time));
     functions.truncate(HOT_FUNCTIONS);
     let active = (times.observed.0 - times.blocked.0).saturating_add(busy.unwrap_or(0));
     let is_idle = active <= times.observed.0 / TRIFLE && times.blocked.0 > 0;
-    Role { name: members.name.clone(), threads: members.threads.len(), times, is_idle, delay: Nanos(delay), functions }
+    Role {
+        name: members.name.clone(),
+        threads: members.threads.len(),
+        times,
+        is_idle,
+        delay: Nanos(delay),
+        functions,
+    }
 }
 
 /// Time in the kernel goes to the function that called it.
@@ -150,26 +197,40 @@ fn leaf(frame: FrameId, stack: StackId, tables: &Tables) -> FrameId {
 }
 
 /// `indices` has the group of each entry of the answer's waits.
-fn bottleneck(case: &Case, verdict: &Verdict, ranks: &HashMap<ThreadId, usize>, indices: &[usize]) -> Option<Bottleneck> {
+fn bottleneck(
+    case: &Case,
+    verdict: &Verdict,
+    ranks: &HashMap<ThreadId, usize>,
+    indices: &[usize],
+) -> Option<Bottleneck> {
     let (&(role, class), delay) = verdict.classes.top().filter(|&(_, delay)| delay > 0)?;
     let (blame, threads) = (&verdict.blame, &case.roles[role].threads);
     let (activity, culprits, stack) = match class {
         Class::Blocked(kind) => {
             let groups = indices.iter().map(|&index| &case.groups[index]).enumerate();
-            let groups = groups.filter(|(_, group)| group.role == role && case.timeline[group.site()].kind == kind);
+            let groups =
+                groups.filter(|(_, group)| group.role == role && case.timeline[group.site()].kind == kind);
             let (position, group) = groups.min_by_key(|(_, group)| Reverse(verdict.part_of(group).caused))?;
             let caused = |key| blame.waits.get(key).map_or(0, |part| part.caused);
             let culprits: Tally<_> = group.times.iter().map(|(key, _)| (key.0, caused(key))).collect();
             (Activity::Blocked(position), culprits, case.timeline[group.site()].stack.clone())
         }
         Class::Running | Class::Runnable => {
-            let (activity, own) = (if class == Class::Running { Activity::Running } else { Activity::Runnable }, &blame.own);
-            let time = |it: ThreadId| if class == Class::Running { own[it.index()].running() } else { own[it.index()].runnable };
-            (activity, threads.iter().map(|&thread| (thread, time(thread))).collect(), hot_stack(case, threads, verdict))
+            let (activity, own) =
+                (if class == Class::Running { Activity::Running } else { Activity::Runnable }, &blame.own);
+            let time = |it: ThreadId| {
+                if class == Class::Running { own[it.index()].running() } else { own[it.index()].runnable }
+            };
+            (
+                activity,
+                threads.iter().map(|&thread| (thread, time(thread))).collect(),
+                hot_stack(case, threads, verdict),
+            )
         }
     };
     let (&thread, _) = culprits.top()?;
-    let (who, share) = (case.timeline[thread].who(case.tables), delay as f64 / verdict.classes.total() as f64);
+    let (who, share) =
+        (case.timeline[thread].who(case.tables), delay as f64 / verdict.classes.total() as f64);
     Some(Bottleneck { who, role: ranks[&thread], activity, stack, delay: Nanos(delay), share })
 }
 
@@ -177,10 +238,13 @@ fn bottleneck(case: &Case, verdict: &Verdict, ranks: &HashMap<ThreadId, usize>, 
 fn hot_stack(case: &Case, threads: &[ThreadId], verdict: &Verdict) -> Stack {
     let tables = case.tables;
     let samples = threads.iter().flat_map(|&thread| case.samples(thread, &verdict.blame));
-    let stacks: Tally<_> = samples.map(|(frame, stack, time)| ((leaf(frame, stack, tables), stack), time + 1)).collect();
+    let stacks: Tally<_> =
+        samples.map(|(frame, stack, time)| ((leaf(frame, stack, tables), stack), time + 1)).collect();
     let function = |frame| step(frame, tables).function;
     let functions: Tally<_> = stacks.iter().map(|(&(frame, _), time)| (function(frame), time)).collect();
-    let of_hottest = stacks.iter().filter(|&(&(frame, _), _)| functions.top().is_some_and(|top| *top.0 == function(frame)));
+    let of_hottest = stacks
+        .iter()
+        .filter(|&(&(frame, _), _)| functions.top().is_some_and(|top| *top.0 == function(frame)));
     match of_hottest.min_by_key(|&(_, time)| Reverse(time)) {
         Some((&(frame, StackId::EMPTY), _)) => named(&[frame], tables),
         Some((&(_, stack), _)) => named(user_frames(stack, tables), tables),

@@ -23,7 +23,13 @@ pub(super) struct FromNotes {
 }
 
 impl FromNotes {
-    pub fn take(&mut self, batch: &Batch, hit: &Hit, tables: &Tables, timeline: &mut Timeline) -> Result<(), Malformed> {
+    pub fn take(
+        &mut self,
+        batch: &Batch,
+        hit: &Hit,
+        tables: &Tables,
+        timeline: &mut Timeline,
+    ) -> Result<(), Malformed> {
         match Note::parse(batch.sample(hit).raw)? {
             Some(Note::Run { command, sees_wakeups }) => {
                 timeline.command = command;

@@ -29,7 +29,9 @@ impl Tracepoint {
     fn of(format: &Format) -> Option<Self> {
         let field = |name| format.field(name).cloned();
         match (format.system.as_str(), format.name.as_str()) {
-            ("sched", "sched_switch") => Some(Self::Switch { state: field("prev_state")?, next: field("next_pid")? }),
+            ("sched", "sched_switch") => {
+                Some(Self::Switch { state: field("prev_state")?, next: field("next_pid")? })
+            }
             ("sched", "sched_waking" | "sched_wakeup") => {
                 Some(Self::Wakeup { woken: field("pid")?, flags: field("common_flags")? })
             }
@@ -57,14 +59,17 @@ impl FromSwitches {
     pub fn new(replay: &Replay, timeline: &mut Timeline) -> Result<Self, Error> {
         let events = &replay.header().events;
         let attrs = || events.iter().map(|event| &event.attr);
-        let format = |attr: &dwell_format::Attr| replay.tracing().filter(|_| attr.kind == kind::TRACEPOINT)?.format(attr.config);
+        let format = |attr: &dwell_format::Attr| {
+            replay.tracing().filter(|_| attr.kind == kind::TRACEPOINT)?.format(attr.config)
+        };
         let tracepoints: Vec<_> = attrs().map(|attr| Tracepoint::of(format(attr)?)).collect();
         let has_records = attrs().any(|attr| attr.flags.contains(AttrFlags::CONTEXT_SWITCH));
         if !has_records && !tracepoints.iter().any(|it| matches!(it, Some(Tracepoint::Switch { .. }))) {
             return Err(Error::NoSwitches);
         }
         timeline.quality.method = Method::Switches;
-        timeline.quality.has_wakers = tracepoints.iter().any(|it| matches!(it, Some(Tracepoint::Wakeup { .. })));
+        timeline.quality.has_wakers =
+            tracepoints.iter().any(|it| matches!(it, Some(Tracepoint::Wakeup { .. })));
         let is_system_wide = !attrs().any(|attr| attr.flags.contains(AttrFlags::ENABLE_ON_EXEC));
         let (switches, waits, sites, held, latest) = Default::default();
         Ok(Self { tracepoints, has_records, is_system_wide, switches, waits, sites, held, latest })
@@ -79,8 +84,16 @@ impl FromSwitches {
             Tracepoint::Switch { state, next } => {
                 let (state, next) = (number(state), Tid(number(next) as i32));
                 let is_uninterruptible = state & UNINTERRUPTIBLE != 0;
-                let find = || timeline.site(hit.stack, call_in(kernel_symbols(hit.stack, tables)), is_uninterruptible, tables);
-                let site = (state & ANY_WAIT != 0).then(|| *self.sites.entry((hit.stack, is_uninterruptible)).or_insert_with(find));
+                let find = || {
+                    timeline.site(
+                        hit.stack,
+                        call_in(kernel_symbols(hit.stack, tables)),
+                        is_uninterruptible,
+                        tables,
+                    )
+                };
+                let site = (state & ANY_WAIT != 0)
+                    .then(|| *self.sites.entry((hit.stack, is_uninterruptible)).or_insert_with(find));
                 self.waits.insert(hit.task.tid, Wait { site: site.unwrap_or_default(), ..Wait::default() });
                 if !self.has_records {
                     self.leave(hit.task, time, site.is_none(), timeline);
@@ -102,7 +115,14 @@ impl FromSwitches {
         }
     }
 
-    pub fn note(&mut self, misc: Misc, body: &Body, about: &Sideband, tables: &Tables, timeline: &mut Timeline) {
+    pub fn note(
+        &mut self,
+        misc: Misc,
+        body: &Body,
+        about: &Sideband,
+        tables: &Tables,
+        timeline: &mut Timeline,
+    ) {
         let (task, time) = (about.id.task, about.id.time);
         if time >= Nanos::SUMMED {
             return;
@@ -123,7 +143,8 @@ impl FromSwitches {
                 self.switches.arrive(birth.task.tid, time);
             }
             Body::Exit(death) => {
-                let (thread, unseen) = (timeline.thread(death.task), self.switches.exit(death.task.tid, time));
+                let (thread, unseen) =
+                    (timeline.thread(death.task), self.switches.exit(death.task.tid, time));
                 timeline[thread].accounts.iter_mut().for_each(|account| account.end = time);
                 timeline[thread].unknown += unseen.map_or(0, |since| time.since(since).0);
             }
@@ -193,10 +214,17 @@ impl FromSwitches {
 
 /// Opens a thread's account if it has none. Idle threads have none, and nor do those that have exited.
 fn account(task: Task, start: Nanos, timeline: &mut Timeline) -> Option<ThreadId> {
-    let thread = (task.tid.0 > 0).then(|| timeline.thread(task)).filter(|&thread| !timeline[thread].has_exited)?;
+    let thread =
+        (task.tid.0 > 0).then(|| timeline.thread(task)).filter(|&thread| !timeline[thread].has_exited)?;
     if !timeline[thread].is_watched() {
         let queued = Some(Nanos(0));
-        timeline[thread].accounts.push(Account { start, end: start, queued, inner_tid: task.tid, ..Account::default() });
+        timeline[thread].accounts.push(Account {
+            start,
+            end: start,
+            queued,
+            inner_tid: task.tid,
+            ..Account::default()
+        });
     }
     Some(thread)
 }

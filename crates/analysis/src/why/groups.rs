@@ -100,7 +100,8 @@ pub(super) fn group(timeline: &Timeline, roles: &[Members]) -> Vec<Group> {
             let [exact, sampled] = scales(life);
             for wait in life.waits.iter().filter(|wait| wait.blocked() > 0) {
                 let scale = if wait.sampled.is_some() { sampled } else { exact };
-                let (time, length) = (((wait.blocked() as f64 * scale) as u64).min(rest), wait.woken - wait.start);
+                let (time, length) =
+                    (((wait.blocked() as f64 * scale) as u64).min(rest), wait.woken - wait.start);
                 rest -= time;
                 let group = of_role.entry(keys[&wait.site]).or_default();
                 group.times.add((thread, wait.site), time);
@@ -141,7 +142,9 @@ fn keys(timeline: &Timeline, role: &Members) -> HashMap<SiteId, SiteId> {
 /// exceed it only where a part of them is known, from the total alone, to have been spent waiting for a CPU.
 fn scales(life: &Life) -> [f64; 2] {
     let total = life.times().blocked.0 as f64;
-    let sum = |is_sampled| life.waits.iter().filter(|it| it.sampled.is_some() == is_sampled).map(|it| it.blocked() as f64).sum();
+    let sum = |is_sampled| {
+        life.waits.iter().filter(|it| it.sampled.is_some() == is_sampled).map(|it| it.blocked() as f64).sum()
+    };
     let [exact, sampled]: [f64; 2] = [false, true].map(sum);
     [(total / exact).min(1.0), (total - exact).max(0.0) / sampled.max(1.0)]
 }
@@ -152,6 +155,8 @@ fn measured_waker(wait: &Wait, timeline: &Timeline) -> Option<(ThreadId, StackId
     match wait.holder.and(wait.cause) {
         Some(holder) if wait.waker != Some(holder) => Some((holder, StackId::EMPTY)),
         holder if holder.is_some() || is_seen => Some((wait.waker?, wait.waker_stack)),
-        _ => wait.cause.filter(|_| timeline.quality.method == Method::Bpf).map(|cause| (cause, StackId::EMPTY)),
+        _ => {
+            wait.cause.filter(|_| timeline.quality.method == Method::Bpf).map(|cause| (cause, StackId::EMPTY))
+        }
     }
 }

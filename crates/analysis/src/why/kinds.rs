@@ -75,10 +75,12 @@ const SLEEPS: &str = "nanosleep clock_nanosleep clock_nanosleep_time64";
 const JOINS: &str = "wait4 waitid waitpid vfork clone clone3";
 const POLLS: &str = "poll ppoll ppoll_time64 select _newselect pselect6 pselect6_time64 epoll_wait epoll_pwait \
     epoll_pwait2 io_uring_enter";
-const PAUSES: &str = "pause rt_sigsuspend sigsuspend rt_sigtimedwait rt_sigtimedwait_time64 msgrcv mq_timedreceive";
+const PAUSES: &str =
+    "pause rt_sigsuspend sigsuspend rt_sigtimedwait rt_sigtimedwait_time64 msgrcv mq_timedreceive";
 const FILE_LOCKS: &str = "flock fcntl fcntl64 semop semtimedop";
 const DISK_CALLS: &str = "sync syncfs msync fsync fdatasync sync_file_range io_getevents io_pgetevents";
-const SENDS: &str = "write writev pwrite64 pwritev pwritev2 send sendto sendmsg sendmmsg sendfile vmsplice connect";
+const SENDS: &str =
+    "write writev pwrite64 pwritev pwritev2 send sendto sendmsg sendmmsg sendfile vmsplice connect";
 const MEMORY_CALLS: &str = "mmap mmap2 munmap mremap mprotect madvise brk";
 
 fn is_one_of(calls: &str, name: &[u8]) -> bool {
@@ -100,7 +102,9 @@ pub(super) fn classify(call: &Call, stack: &[Step], is_uninterruptible: bool) ->
         },
         Subject::Pipe => (Kind::Pipe, if sends { Want::Progress } else { Want::Input }),
         Subject::Connected => (Kind::Network, Want::Progress),
-        Subject::Accepted | Subject::Listening => (Kind::Network, if sends { Want::Progress } else { Want::Work }),
+        Subject::Accepted | Subject::Listening => {
+            (Kind::Network, if sends { Want::Progress } else { Want::Work })
+        }
         _ if is(POLLS) => (Kind::Poll, Want::News),
         Subject::Descriptor => (Kind::Poll, Want::News),
         Subject::Device => (Kind::Other, if sends { Want::Progress } else { Want::Work }),
@@ -119,7 +123,8 @@ fn futex_use(subject: Subject, stack: &[Step]) -> Want {
     let inner = stack.iter().take(TELLING_STEPS);
     let names: Vec<_> = inner.map(|step| String::from_utf8_lossy(&step.function).to_lowercase()).collect();
     let by_name = |uses: &[(Want, &[&str])]| {
-        let use_of = |name: &String| uses.iter().find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
+        let use_of =
+            |name: &String| uses.iter().find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
         names.iter().find_map(use_of).map(|&(want, _)| want)
     };
     by_name(&FUTEX_WRAPPERS).or_else(|| by_name(&FUTEX_USES)).unwrap_or(match subject {
@@ -140,7 +145,8 @@ pub(super) fn call_in<'a>(kernel_symbols: impl Iterator<Item = &'a str>) -> Call
     ];
     let (mut call, mut is_fault) = (Call::default(), false);
     for symbol in kernel_symbols {
-        let subject = SUBJECTS.iter().find(|(starts, _)| starts.iter().any(|start| symbol.starts_with(start)));
+        let subject =
+            SUBJECTS.iter().find(|(starts, _)| starts.iter().any(|start| symbol.starts_with(start)));
         if let (Subject::Nothing, Some(&(_, subject))) = (call.subject, subject) {
             call.subject = subject;
         }

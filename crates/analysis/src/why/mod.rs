@@ -91,7 +91,9 @@ impl Collector {
                 (Item::Sample(hit), Reader::Notes(notes)) if events[hit.event].name == wait_notes::EVENT => {
                     notes.take(batch, hit, replay.tables(), timeline)?;
                 }
-                (Item::Sample(hit), Reader::Switches(switches)) => switches.take(batch, hit, replay.tables(), timeline),
+                (Item::Sample(hit), Reader::Switches(switches)) => {
+                    switches.take(batch, hit, replay.tables(), timeline)
+                }
                 (Item::Sample(_), _) => {}
                 (Item::Other(other), reader) => {
                     let (record, body) = batch.body(other);

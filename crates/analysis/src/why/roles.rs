@@ -74,13 +74,19 @@ fn stem(name: &[u8]) -> &[u8] {
     end.filter(|_| name.last().is_some_and(u8::is_ascii_digit)).map_or(name, |end| &name[..=end])
 }
 
-fn traits(life: &Life, timeline: &Timeline, tables: &Tables, names: &mut HashMap<FrameId, Step>) -> Vec<Trait> {
+fn traits(
+    life: &Life,
+    timeline: &Timeline,
+    tables: &Tables,
+    names: &mut HashMap<FrameId, Step>,
+) -> Vec<Trait> {
     let (pid, times) = (life.task.pid, life.times());
     let path = |stack: &[Step]| Path::from_iter(stack.iter().map(|step| step.function.clone()));
     let sites: HashSet<SiteId> = life.waits.iter().map(|wait| wait.site).collect();
     let sampled: HashSet<StackId> = life.samples.iter().map(|sample| sample.2).collect();
     let mut name = |&frame: &FrameId| names.entry(frame).or_insert_with(|| step(frame, tables)).clone();
-    let sampled = sampled.into_iter().map(|stack| Stack::from_iter(user_frames(stack, tables).iter().map(&mut name)));
+    let sampled =
+        sampled.into_iter().map(|stack| Stack::from_iter(user_frames(stack, tables).iter().map(&mut name)));
     let stacks = sites.into_iter().map(|site| timeline[site].stack.clone()).chain(sampled);
     // All threads share the code that starts and ends them.
     let is_telling = |stack: &Stack| stack.iter().any(|step| step.is_own || step.function.starts_with(b"["));

@@ -6,8 +6,17 @@ use dwell_replay::{DsoKind, FrameId, Space, StackId, Tables};
 use crate::c_library;
 
 /// How the names of a language's own functions begin, after any `<`.
-const RUNTIME_NAMES: [&str; 9] =
-    ["std::", "core::", "alloc::", "__gthread", "__gnu_cxx::", "__rust", "_start", "execute_native_thread", "runtime."];
+const RUNTIME_NAMES: [&str; 9] = [
+    "std::",
+    "core::",
+    "alloc::",
+    "__gthread",
+    "__gnu_cxx::",
+    "__rust",
+    "_start",
+    "execute_native_thread",
+    "runtime.",
+];
 /// Where the sources of those that are inlined into programs lie.
 const RUNTIME_SOURCES: [&str; 3] = ["/usr/include/", "/usr/lib/gcc/", "/rustc/"];
 const RUNTIME_FILES: [&str; 4] = ["libstdc++", "libc++", "libgcc", "libstd-"];
@@ -89,12 +98,15 @@ fn is_runtimes(function: &[u8]) -> bool {
 /// binary's data lies at a fixed distance from its code.
 pub(super) fn variable_at(address: u64, space: &Space, tables: &Tables) -> Vec<u8> {
     let dsos = tables.machine().dsos();
-    let below = space.mappings().filter(|mapping| mapping.start <= address && dsos[mapping.dso].kind == DsoKind::File);
+    let below = space
+        .mappings()
+        .filter(|mapping| mapping.start <= address && dsos[mapping.dso].kind == DsoKind::File);
     let named = below.max_by_key(|mapping| mapping.start).and_then(|mapping| {
         let binary = dsos.binary(mapping.dso)?;
         // The mapping may begin a little before the segment does.
         let last = mapping.end.checked_sub(1)?;
-        let linked_at = |at: u64| Some(binary.address_of(mapping.offset_of(at))?.wrapping_add(address.wrapping_sub(at)));
+        let linked_at =
+            |at: u64| Some(binary.address_of(mapping.offset_of(at))?.wrapping_add(address.wrapping_sub(at)));
         let linked = linked_at(mapping.start / 2 + last / 2).or_else(|| linked_at(mapping.start))?;
         let symbol = binary.symbol_at(linked)?;
         let mut name = tables.shown(mapping.dso, symbol.name).into_owned();

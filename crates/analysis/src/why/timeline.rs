@@ -68,7 +68,8 @@ impl Wait {
 
     /// The blocked time that it stands for.
     pub fn blocked(&self) -> u64 {
-        self.point().map_or(self.woken - self.start, |(point, weight)| if point < self.woken { weight } else { 0 })
+        self.point()
+            .map_or(self.woken - self.start, |(point, weight)| if point < self.woken { weight } else { 0 })
     }
 }
 
@@ -223,7 +224,8 @@ impl Timeline {
         for id in (0..self.lives.len()).map(ThreadId::at) {
             let mut waits = std::mem::take(&mut self[id].waits);
             for wait in &mut waits {
-                let holder = wait.holder.and_then(|tid| kin.by_inner_id.get(&(self[id].task.pid, tid)).copied());
+                let holder =
+                    wait.holder.and_then(|tid| kin.by_inner_id.get(&(self[id].task.pid, tid)).copied());
                 wait.cause = self.cause(id, wait, holder, &kin).filter(|&cause| self[cause].is_watched());
                 wait.holder = wait.holder.filter(|_| holder.is_some() && holder == wait.cause);
             }
@@ -243,7 +245,9 @@ impl Timeline {
             // Once a lock has been released, its owner is the next one.
             Want::Turn if was_cut_short || self.quality.method == Method::Proc => holder,
             Want::End if holder.is_some() => holder,
-            Want::End => sure.filter(|&waker| self[waker].is_watched()).or_else(|| self.child(thread, wait, kin)),
+            Want::End => {
+                sure.filter(|&waker| self[waker].is_watched()).or_else(|| self.child(thread, wait, kin))
+            }
             // A shell or a supervisor pauses until a child sends its signal.
             Want::News if site.kind == Kind::Other && wait.waker.is_none() && was_cut_short => {
                 self.child(thread, wait, kin)
@@ -255,7 +259,8 @@ impl Timeline {
     /// The child whose end ended a wait, or else one that outlived it.
     fn child(&self, thread: ThreadId, wait: &Wait, kin: &Kin) -> Option<ThreadId> {
         let children = kin.children.get(&self[thread].task.pid)?;
-        let (ended, later) = children.split_at(children.partition_point(|&child| self[child].span.end < wait.woken));
+        let (ended, later) =
+            children.split_at(children.partition_point(|&child| self[child].span.end < wait.woken));
         let just_ended = ended.last().filter(|&&child| self[child].span.end > wait.start);
         just_ended.or_else(|| later.iter().rfind(|&&child| self[child].span.start < wait.woken)).copied()
     }

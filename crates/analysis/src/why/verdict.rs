@@ -45,8 +45,11 @@ pub(super) struct Verdict<'a> {
 impl<'a> Case<'a> {
     /// The thread whose end is the command's.
     pub fn root(&self) -> Option<ThreadId> {
-        let threads = self.timeline.watched().filter(|(_, life)| Some(life.task.pid) == self.timeline.command);
-        let end = |life: &super::timeline::Life| life.span.end.saturating_add(LEFT_EARLY * u64::from(life.task.is_leader()));
+        let threads =
+            self.timeline.watched().filter(|(_, life)| Some(life.task.pid) == self.timeline.command);
+        let end = |life: &super::timeline::Life| {
+            life.span.end.saturating_add(LEFT_EARLY * u64::from(life.task.is_leader()))
+        };
         threads.max_by_key(|(_, life)| end(life)).map(|(thread, _)| thread)
     }
 
@@ -67,9 +70,11 @@ impl<'a> Case<'a> {
             Want::Input | Want::Time => Some(group.role) == busiest,
             Want::News | Want::Work | Want::End => false,
         };
-        let (mut blame, counted) = (Blame::new(self.timeline), Vec::from_iter(self.groups.iter().map(counts)));
+        let (mut blame, counted) =
+            (Blame::new(self.timeline), Vec::from_iter(self.groups.iter().map(counts)));
         let delays = self.groups.iter().zip(&counted).filter(|(_, counts)| **counts);
-        let delays: hashbrown::HashSet<_> = delays.flat_map(|(group, _)| group.times.iter().map(|(&key, _)| key)).collect();
+        let delays: hashbrown::HashSet<_> =
+            delays.flat_map(|(group, _)| group.times.iter().map(|(&key, _)| key)).collect();
         for (thread, life) in self.timeline.watched() {
             blame.add_own(thread);
             let waits = life.waits.iter().filter(|wait| delays.contains(&(thread, wait.site)));
@@ -88,14 +93,17 @@ impl<'a> Case<'a> {
         let slept: Tally<_> = timers.map(|(thread, _, part)| (thread, part.caused)).collect();
         let awaited = parts().filter(|&(_, site, _)| !matches!(timeline[site].want, Want::End | Want::News));
         let awaited = awaited.fold(0, |sum: u64, (.., part)| sum.saturating_add(part.relayed));
-        let (&sleeper, time) = slept.top().filter(|&(_, time)| time > path.classes.total() / 2 && awaited < time / 4)?;
+        let (&sleeper, time) =
+            slept.top().filter(|&(_, time)| time > path.classes.total() / 2 && awaited < time / 4)?;
 
         let is_sleep = |wait: &&Wait| is_timer(wait.site) && wait.cause.is_none() && wait.woken > wait.start;
         let mut sleeps = timeline[sleeper].waits.iter().rev().filter(is_sleep);
         let (last, polls) = (sleeps.next()?, sleeps.nth(1).is_some());
-        let ends = if polls { last.start } else { last.woken }..timeline[root].span.end.saturating_sub(ENDED_FIRST);
+        let ends =
+            if polls { last.start } else { last.woken }..timeline[root].span.end.saturating_sub(ENDED_FIRST);
         let was_timed = |&thread: &ThreadId| thread != sleeper && ends.contains(&timeline[thread].span.end);
-        let is_busy = |(&role, work): (&usize, u64)| work > time / 2 && self.roles[role].threads.iter().any(was_timed);
+        let is_busy =
+            |(&role, work): (&usize, u64)| work > time / 2 && self.roles[role].threads.iter().any(was_timed);
         self.work().iter().any(is_busy).then_some(sleeper)
     }
 
@@ -104,7 +112,10 @@ impl<'a> Case<'a> {
         let group = &self.groups[index];
         let (Part { caused, relayed }, time) = (verdict.part_of(group), group.times.total());
         let lives = || self.roles[group.role].threads.iter().map(|&thread| &self.timeline[thread]);
-        let is_working = || lives().any(|life| life.task.is_leader() || life.times().running.0 > life.times().observed.0 / 100);
+        let is_working = || {
+            lives()
+                .any(|life| life.task.is_leader() || life.times().running.0 > life.times().observed.0 / 100)
+        };
         match self.timeline[group.site()].want {
             _ if verdict.counted[index] || caused > time / NOTABLE => false,
             Want::Progress | Want::Turn => false,
@@ -121,7 +132,10 @@ impl<'a> Case<'a> {
         let passed: u64 = own.passes().take(samples.len()).sum();
         let each = own.running() as f64 / if passed == 0 { samples.len() as f64 } else { passed as f64 };
         let share = move |passes: u64| (each * if passed == 0 { 1.0 } else { passes as f64 }) as u64;
-        samples.iter().zip(own.passes()).map(move |(&(_, frame, stack), passes)| (frame, stack, share(passes)))
+        samples
+            .iter()
+            .zip(own.passes())
+            .map(move |(&(_, frame, stack), passes)| (frame, stack, share(passes)))
     }
 
     /// Each role's time in running, waiting for a CPU, and waiting for locks, disks and answers.
@@ -147,13 +161,18 @@ impl<'a> Case<'a> {
             verdict.classes.add((group.role, Class::Blocked(kind)), part.caused);
         }
         for (role, members) in self.roles.iter().enumerate() {
-            let waited = verdict.classes.iter().any(|(&key, time)| key == (role, Class::Blocked(Kind::Disk)) && time > 0);
+            let waited = verdict
+                .classes
+                .iter()
+                .any(|(&key, time)| key == (role, Class::Blocked(Kind::Disk)) && time > 0);
             for &thread in &members.threads {
                 let own = &verdict.blame.own[thread.index()];
                 // A call that waits for a disk also takes CPU time, for the same reason.
-                let is_in_call = |stack| waited && self.timeline.disk_calls.contains_key(user_frames(stack, self.tables));
+                let is_in_call =
+                    |stack| waited && self.timeline.disk_calls.contains_key(user_frames(stack, self.tables));
                 let in_calls = self.samples(thread, &verdict.blame).filter(|sample| is_in_call(sample.1));
-                let in_calls = in_calls.fold(0, |sum: u64, sample| sum.saturating_add(sample.2)).min(own.running());
+                let in_calls =
+                    in_calls.fold(0, |sum: u64, sample| sum.saturating_add(sample.2)).min(own.running());
                 verdict.classes.add((role, Class::Blocked(Kind::Disk)), in_calls);
                 verdict.classes.add((role, Class::Running), own.running() - in_calls);
                 verdict.classes.add((role, Class::Runnable), own.runnable);

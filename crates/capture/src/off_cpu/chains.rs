@@ -65,7 +65,8 @@ impl Chains {
             self.chain.push(context::KERNEL);
             self.chain.extend(&frames[start..]);
         }
-        let end = message.user.as_ref().map(|user| self.unwind(user, machine, machine.space(message.task.pid)));
+        let end =
+            message.user.as_ref().map(|user| self.unwind(user, machine, machine.space(message.task.pid)));
         (&self.chain, end.is_some_and(End::is_cut))
     }
 

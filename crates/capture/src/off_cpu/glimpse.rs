@@ -44,9 +44,10 @@ impl Glimpses {
         let line = fs::read_to_string(format!("{directory}/task/{tid}/syscall")).ok()?;
         let mut words = line.split_whitespace();
         let number = words.next()?.parse::<i64>().ok()?.cast_unsigned();
-        let values: Vec<_> = words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+        let values: Vec<_> =
+            words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
         let [sp, ip] = *values.last_chunk().filter(|[_, ip]| *ip != 0)?;
-        let arguments = values.first_chunk().copied().unwrap_or_default();
+        let arguments = values.first_chunk::<4>().copied().unwrap_or_default();
 
         let memory = File::open(format!("{directory}/mem")).ok()?;
         let read = |address, most| {
@@ -58,7 +59,8 @@ impl Glimpses {
         let word = |address: u64| read(address, 4).first_chunk().map(|&word| u32::from_ne_bytes(word));
         let (abi, arch) = machine_of(sp, ip)?;
         let (place, [first, second, ..]) = (Place::of(abi, number), arguments);
-        let futex = [0, 4, 8].map(|at| (place == Place::Futex).then(|| word(first.checked_add(at)?)).flatten());
+        let futex =
+            [0, 4, 8].map(|at| (place == Place::Futex).then(|| word(first.checked_add(at)?)).flatten());
         let mut waiting = Waiting::new(abi, number, arguments, futex.map(Option::unwrap_or_default));
         let stack = read(sp, STACK_BYTES);
         let descriptor = match place {
@@ -77,7 +79,12 @@ impl Glimpses {
             let socket = (subject == Subject::Connected).then(|| self.socket(&directory, inode)).flatten();
             (waiting.call.subject, waiting.call.object) = socket.unwrap_or((subject, name));
         }
-        Some(Glimpse { began, ended, waiting, user: UserState { registers: Registers::new(arch, ip, sp, None), stack } })
+        Some(Glimpse {
+            began,
+            ended,
+            waiting,
+            user: UserState { registers: Registers::new(arch, ip, sp, None), stack },
+        })
     }
 
     fn socket(&mut self, directory: &str, inode: u64) -> Option<(Subject, Vec<u8>)> {
@@ -86,7 +93,8 @@ impl Glimpses {
         }
         let table = |name| fs::read_to_string(format!("{directory}/net/{name}")).unwrap_or_default();
         let find = || {
-            let on_network = ["tcp", "tcp6", "udp", "udp6"].into_iter().find_map(|name| inet_socket(&table(name), inode));
+            let on_network =
+                ["tcp", "tcp6", "udp", "udp6"].into_iter().find_map(|name| inet_socket(&table(name), inode));
             on_network.or_else(|| unix_socket(&table("unix"), inode))
         };
         self.sockets.entry(inode).or_insert_with(find).clone()

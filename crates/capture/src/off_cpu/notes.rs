@@ -53,13 +53,22 @@ impl Notes {
     }
 
     /// Appends what a message tells. `machine` must be as it was at the message's time.
-    pub fn take(&mut self, message: Message, chain: &[u64], is_cut: bool, machine: &Machine, out: &mut Vec<u8>) {
+    pub fn take(
+        &mut self,
+        message: Message,
+        chain: &[u64],
+        is_cut: bool,
+        machine: &Machine,
+        out: &mut Vec<u8>,
+    ) {
         let Message { entry, task, time, detail, .. } = message;
         // A message that was slow to arrive must not go back before the notes that it refers to.
         self.latest = (task, time.max(self.latest.1));
         let site = |call| Site { space: machine.space(task.pid).version(), chain: chain.to_vec(), call };
         match detail {
-            Detail::Call(call) => self.ahead.entry(entry.account).or_default().call = Some((entry.before, *call)),
+            Detail::Call(call) => {
+                self.ahead.entry(entry.account).or_default().call = Some((entry.before, *call))
+            }
             Detail::Waker => {
                 let number = self.number(site(Call::default()), is_cut, out);
                 self.ahead.entry(entry.account).or_default().waker_site = Some((entry.before, number));
@@ -71,7 +80,8 @@ impl Notes {
             Detail::Wait(mut wait) => {
                 let Ahead { call, waker_site } = self.ahead.remove(&entry.account).unwrap_or_default();
                 let waiting = call.filter(|&(before, _)| before == entry.before).unwrap_or_default().1;
-                let waker_site = waker_site.filter(|&(before, _)| before == entry.before).unwrap_or_default().1;
+                let waker_site =
+                    waker_site.filter(|&(before, _)| before == entry.before).unwrap_or_default().1;
                 if wait.blocked.0 > 0 && (!chain.is_empty() || waiting.call != Call::default()) {
                     wait.site = self.number(site(waiting.call), is_cut, out);
                 }
@@ -116,7 +126,8 @@ impl Notes {
         if let Some(run) = self.run.take() {
             self.write(&run, &[], out);
         }
-        let (mut payload, words, (task, time)) = (Vec::new(), Words::pack(chain.iter().copied()), self.latest);
+        let (mut payload, words, (task, time)) =
+            (Vec::new(), Words::pack(chain.iter().copied()), self.latest);
         note.write(&mut payload);
         let sample = Sample { misc: Misc::USER, id: self.event.ids[0], task, time, ..Sample::default() };
         self.event.write_sample(&Sample { callchain: Words(&words), raw: &payload, ..sample }, out);

@@ -12,10 +12,10 @@ use dwell_sys::family::thread_run_and_queue_times;
 use dwell_sys::{Clock, procfs};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use super::{Error, Threshold};
 use super::glimpse::{Glimpse, Glimpses};
 use super::ledger::{AccountId, Entry};
 use super::message::{Detail, Message};
+use super::{Error, Threshold};
 use crate::Target;
 
 /// The time between looks. It is no round number, so that it keeps step with no program's timer.
@@ -65,14 +65,21 @@ impl Poller {
     pub fn new(target: &Target, threshold: Threshold) -> Result<Self, Error> {
         let period = Timespec { tv_sec: 0, tv_nsec: PERIOD.0.cast_signed() };
         let make = || {
-            let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC)?;
+            let timer = rustix::time::timerfd_create(
+                TimerfdClockId::Monotonic,
+                TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC,
+            )?;
             let every = Itimerspec { it_interval: period, it_value: period };
             rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::empty(), &every).map(|_| timer)
         };
         Ok(Self {
             timer: make().map_err(|error| Error::Timer(error.into()))?,
             long: PERIOD.min(Nanos(threshold.nanoseconds())),
-            first: target.threads().iter().map(|it| Task::new(it.pid.cast_signed(), it.tid.cast_signed())).collect(),
+            first: target
+                .threads()
+                .iter()
+                .map(|it| Task::new(it.pid.cast_signed(), it.tid.cast_signed()))
+                .collect(),
             awaits_exec: target.waits_for_exec(),
             threads: BTreeMap::new(),
             switches: Switches::default(),
@@ -128,7 +135,8 @@ impl Poller {
                 self.switches.arrive(birth.task.tid, time);
             }
             Body::Comm { task, .. } if misc.has(Misc::COMM_EXEC) => {
-                let delay = self.threads.get(&task.tid).and_then(|thread| thread.delays).map(|(_, latest)| latest);
+                let delay =
+                    self.threads.get(&task.tid).and_then(|thread| thread.delays).map(|(_, latest)| latest);
                 if std::mem::take(&mut self.awaits_exec) {
                     self.threads.clear();
                 }
@@ -166,7 +174,9 @@ impl Poller {
     /// Appends the waits that were under way at the end, and the totals.
     pub fn finish(&mut self, out: &mut VecDeque<Message>) {
         for tid in Vec::from_iter(self.threads.keys().copied()) {
-            if let Some((thread, absence)) = self.threads.get_mut(&tid).zip(self.switches.absence(tid, self.span.1)) {
+            if let Some((thread, absence)) =
+                self.threads.get_mut(&tid).zip(self.switches.absence(tid, self.span.1))
+            {
                 thread.post(absence, self.long, WaitFlags::OPEN, out);
             }
             self.close(tid, self.span.1, out);
@@ -183,7 +193,8 @@ impl Poller {
 
     fn open(&mut self, task: Task, start: Nanos, delay: Option<u64>) {
         self.accounts += 1;
-        let inner_tid = procfs::innermost_id(task.tid.0.cast_unsigned()).map_or(task.tid, |id| Tid(id.cast_signed()));
+        let inner_tid =
+            procfs::innermost_id(task.tid.0.cast_unsigned()).map_or(task.tid, |id| Tid(id.cast_signed()));
         let has_statistics = delay_of(Tid(std::process::id().cast_signed())).is_some();
         let thread = Watched {
             task,
@@ -213,10 +224,12 @@ impl Watched {
         let past = self.glimpses.extract_if(.., |glimpse| glimpse.began < end);
         let glimpse = past.filter(|glimpse| glimpse.began >= start && glimpse.ended <= end).last();
         let sampled = glimpse.as_ref().filter(|_| length < long && flags.is_empty());
-        let sampled = sampled.map(|it| Sampled { offset: it.began.since(start).0 as u32, weight: PERIOD.0 as u32 });
+        let sampled =
+            sampled.map(|it| Sampled { offset: it.began.since(start).0 as u32, weight: PERIOD.0 as u32 });
         if length >= long || glimpse.is_some() {
             let (blocked, queued) = if was_ready { (Nanos(0), length) } else { (length, Nanos(0)) };
-            let wait = Wait { start, blocked, queued, flags, waker: likely_waker, sampled, ..Wait::default() };
+            let wait =
+                Wait { start, blocked, queued, flags, waker: likely_waker, sampled, ..Wait::default() };
             let weight = sampled.map_or(0, |sampled| sampled.weight.into());
             let mut message = self.message(end, length.0, weight, Detail::Wait(wait));
             if let Some(Glimpse { waiting, user, .. }) = glimpse {

@@ -38,7 +38,11 @@ pub struct Probe {
 impl Probe {
     /// Loads and attaches the programs. The target is followed from now on, but no time counts before [`Self::start`].
     /// `interrupts` gives the addresses of the code by which they enter the kernel.
-    pub fn attach(options: &Options, watch: Watch, interrupts: impl FnOnce() -> Range<u64>) -> Result<Self, Error> {
+    pub fn attach(
+        options: &Options,
+        watch: Watch,
+        interrupts: impl FnOnce() -> Range<u64>,
+    ) -> Result<Self, Error> {
         let Watch { target, inherit: follows_children } = watch;
         if !cfg!(target_arch = "x86_64") {
             return Err(Error::Architecture);
@@ -119,7 +123,9 @@ impl Probe {
         }
         let waits = messages.iter().filter(|message| message.entry.wait > 0).count();
         let is_behind = bytes_read > self.ring_bytes / 2;
-        if let Some(doublings) = self.pace.as_mut().and_then(|pace| pace.after(waits, is_behind, Instant::now())) {
+        if let Some(doublings) =
+            self.pace.as_mut().and_then(|pace| pace.after(waits, is_behind, Instant::now()))
+        {
             self.object.set_element("doublings", 0, doublings.into())?;
         }
         Ok(messages)

@@ -1,8 +1,6 @@
 //! Off-CPU samples as perf records: the timed ones at once, and the sums at the end.
 
-use dwell_format::{
-    Body, Event, Misc, Nanos, Sample, SampleId, SampleType, Task, Words, context,
-};
+use dwell_format::{Body, Event, Misc, Nanos, Sample, SampleId, SampleType, Task, Words, context};
 use dwell_replay::{CommId, Machine, Mapping, OFF_CPU_EVENT};
 use hashbrown::HashMap;
 
@@ -55,7 +53,13 @@ impl Samples {
 
     /// Accounts for a message, and appends its sample if it is timed. `machine` must be as it was at the
     /// message's time.
-    pub fn take(&mut self, message: &Message, chain: &[u64], machine: &Machine, out: &mut Vec<u8>) -> Posting {
+    pub fn take(
+        &mut self,
+        message: &Message,
+        chain: &[u64],
+        machine: &Machine,
+        out: &mut Vec<u8>,
+    ) -> Posting {
         let Message { entry, task, time, .. } = *message;
         let comm = machine.thread(task.tid).filter(|thread| thread.is_named).map(|thread| thread.comm);
         let cpu = self.event.attr.sample_type.contains(SampleType::CPU).then_some(message.cpu);

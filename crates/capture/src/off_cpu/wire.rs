@@ -76,7 +76,8 @@ const CALL: u32 = 2;
 /// A `struct message`. `None` if `bytes` are not a whole one.
 pub fn parse(bytes: &[u8]) -> Option<Message> {
     let mut rest = bytes;
-    let [account, time, before, wait, weight, lost, since, queued, point] = take(&mut rest, u64::from_ne_bytes)?;
+    let [account, time, before, wait, weight, lost, since, queued, point] =
+        take(&mut rest, u64::from_ne_bytes)?;
     let [pid, tid, cpu, frame_count, kind, flags, waker, inner_tid] = take(&mut rest, u32::from_ne_bytes)?;
     let detail = match kind {
         WAIT => Detail::Wait(Wait {
@@ -85,7 +86,8 @@ pub fn parse(bytes: &[u8]) -> Option<Message> {
             queued: Nanos(queued.min(wait)),
             flags: WaitFlags::from_bits_truncate(flags as u16),
             waker: (waker != 0).then_some(Tid(waker.cast_signed())),
-            sampled: (weight > 0).then(|| Sampled { offset: point.wrapping_sub(since) as u32, weight: weight as u32 }),
+            sampled: (weight > 0)
+                .then(|| Sampled { offset: point.wrapping_sub(since) as u32, weight: weight as u32 }),
             ..Wait::default()
         }),
         TOTALS => Detail::Totals(Account {
@@ -137,7 +139,8 @@ fn parse_call(mut rest: &[u8]) -> Option<Waiting> {
     let mut name = kernel_text::parse(rest)?;
     name.pop();
 
-    let mut waiting = Waiting::new(if is_narrow == 0 { Abi::X86_64 } else { Abi::I386 }, number, arguments, words);
+    let mut waiting =
+        Waiting::new(if is_narrow == 0 { Abi::X86_64 } else { Abi::I386 }, number, arguments, words);
     let call = &mut waiting.call;
     if has_file != 0 {
         call.subject = match (FileType::from_raw_mode(file_mode), role) {

@@ -33,7 +33,8 @@ struct Options {
 }
 
 fn table() -> Table<Options> {
-    let summary = "Say where the wall-clock time of a command or of running processes went, and what caused it.";
+    let summary =
+        "Say where the wall-clock time of a command or of running processes went, and what caused it.";
     Table::<Options>::new("why", "[FLAGS] [--] [COMMAND [ARGUMENTS]]", summary)
         .value("-p --pid PIDS", "Watch these running processes and their descendants", |it, value| {
             it.pids.extend(value.list::<u32>().context("expected numbers with commas between them")?);
@@ -43,7 +44,9 @@ fn table() -> Table<Options> {
             let duration = value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
             set(&mut it.duration, duration.filter(|it| !it.is_zero()).context("expected seconds above zero")?)
         })
-        .value("-o --output FILE", "Keep the recording in FILE", |it, value| set(&mut it.output, value.path()))
+        .value("-o --output FILE", "Keep the recording in FILE", |it, value| {
+            set(&mut it.output, value.path())
+        })
         .value("-i --input FILE", "Explain this recording, or with - standard input", |it, value| {
             set(&mut it.input, value.path())
         })
@@ -64,7 +67,9 @@ impl Options {
             ),
             (self.force && self.input.is_none(), "-f needs -i"),
             (
-                self.output.as_ref().is_some_and(|path| path == "-" || path.metadata().is_ok_and(|it| !it.is_file())),
+                self.output
+                    .as_ref()
+                    .is_some_and(|path| path == "-" || path.metadata().is_ok_and(|it| !it.is_file())),
                 "-o needs a regular file, since the recording is read back",
             ),
         ];
@@ -126,7 +131,8 @@ fn capture(path: &Path, options: &Options) -> Result<Ended> {
 fn explain(source: Source, options: &Options) -> Result<()> {
     let input = Input { source, replay: Collector::replay_options(), ..Input::default() };
     let mut session = Session::new(&input, input.source.open()?)?;
-    let (mut collector, failure) = (Collector::default(), || format!("can't explain {}", input.source.name()));
+    let (mut collector, failure) =
+        (Collector::default(), || format!("can't explain {}", input.source.name()));
     while let Some(batch) = session.next_batch() {
         collector.add(&batch, &session.replay).with_context(failure)?;
     }

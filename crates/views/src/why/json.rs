@@ -1,6 +1,8 @@
 //! The answer as JSON. `docs/why-json.md` is its contract: keys may be added, and none changed.
 
-use dwell_analysis::why::{Activity, Answer, Basis, Bottleneck, Method, Quality, Stack, Stuck, Thread, Waits, Who};
+use dwell_analysis::why::{
+    Activity, Answer, Basis, Bottleneck, Method, Quality, Stack, Stuck, Thread, Waits, Who,
+};
 use dwell_format::Nanos;
 use serde_json::{Value, json};
 
@@ -106,7 +108,10 @@ fn bottleneck(bottleneck: &Bottleneck, answer: &Answer) -> Value {
 fn stuck(stuck: &Stuck) -> Value {
     let holder = stuck.holder.as_ref().map(|holder| holder.task.tid.0);
     let (object, stack) = (text(&stuck.object), stack(&stuck.stack));
-    about(&stuck.who, json!({ "kind": stuck.kind.name(), "object": object, "stack": stack, "holder": holder, "ns": stuck.time.0 }))
+    about(
+        &stuck.who,
+        json!({ "kind": stuck.kind.name(), "object": object, "stack": stack, "holder": holder, "ns": stuck.time.0 }),
+    )
 }
 
 fn quality(quality: &Quality) -> Value {

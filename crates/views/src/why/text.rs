@@ -1,6 +1,8 @@
 //! The answer on one screen.
 
-use dwell_analysis::why::{Activity, Answer, Basis, Bottleneck, Kind, Method, Quality, Role, Stack, Step, Stuck, Waits, Who};
+use dwell_analysis::why::{
+    Activity, Answer, Basis, Bottleneck, Kind, Method, Quality, Role, Stack, Step, Stuck, Waits, Who,
+};
 use dwell_format::Nanos;
 
 use crate::plain::{Plain, joined};
@@ -19,8 +21,13 @@ const SMALL: u64 = 50;
 pub fn text(answer: &Answer, shows_idle: bool) -> String {
     let mut lines = headline(answer);
     let worth_a_line = |role: &Role| !role.is_idle && role.times.observed.0 >= answer.wall.0 / SMALL;
-    let roles = answer.roles.iter().enumerate().filter(|(rank, role)| shows_idle || worth_a_line(role) || (*rank == 0 && !role.is_idle));
-    let shown: Vec<_> = roles.take(if shows_idle { usize::MAX } else { ROLES }).map(|(index, _)| index).collect();
+    let roles = answer
+        .roles
+        .iter()
+        .enumerate()
+        .filter(|(rank, role)| shows_idle || worth_a_line(role) || (*rank == 0 && !role.is_idle));
+    let shown: Vec<_> =
+        roles.take(if shows_idle { usize::MAX } else { ROLES }).map(|(index, _)| index).collect();
     for &index in &shown {
         lines.push(String::new());
         lines.extend(role(answer, index, shows_idle));
@@ -45,17 +52,24 @@ fn headline(answer: &Answer) -> Vec<String> {
         _ if !lines.is_empty() => {}
         Some(bottleneck) => {
             lines.push(format!("{wall} Slowest link: {}", slowest(bottleneck, answer)));
-            lines.extend(callers(&bottleneck.stack, bottleneck.activity == Activity::Running).map(|it| format!("  {it}")));
+            lines.extend(
+                callers(&bottleneck.stack, bottleneck.activity == Activity::Running)
+                    .map(|it| format!("  {it}")),
+            );
         }
         None => lines.push(format!("{wall} Nothing was held up: every thread waited for work.")),
     }
     if let Basis::Stopwatch(who) = &answer.basis {
-        lines.push(format!("  The run is as long as {} sleeps. This is what held the others up meanwhile.", thread(who)));
+        lines.push(format!(
+            "  The run is as long as {} sleeps. This is what held the others up meanwhile.",
+            thread(who)
+        ));
     }
     if !answer.stuck.is_empty() {
         lines.push("Blocked throughout:".into());
         lines.extend(answer.stuck.iter().take(NAMES).flat_map(stuck));
-        lines.extend(answer.stuck.len().checked_sub(NAMES + 1).map(|more| format!("  and {} more", more + 1)));
+        lines
+            .extend(answer.stuck.len().checked_sub(NAMES + 1).map(|more| format!("  and {} more", more + 1)));
     }
     lines
 }
@@ -80,7 +94,9 @@ fn stuck(stuck: &Stuck) -> impl Iterator<Item = String> {
         (Some(holder), _) => format!("lock {object}, which {} holds", thread(holder)),
         (None, _) => format!("lock {object}"),
     };
-    [format!("  {who} waits for {what}")].into_iter().chain(callers(&stuck.stack, false).map(|it| format!("    {it}")))
+    [format!("  {who} waits for {what}")]
+        .into_iter()
+        .chain(callers(&stuck.stack, false).map(|it| format!("    {it}")))
 }
 
 fn role(answer: &Answer, index: usize, shows_idle: bool) -> Vec<String> {
@@ -88,21 +104,35 @@ fn role(answer: &Answer, index: usize, shows_idle: bool) -> Vec<String> {
     let parts = [
         Some((times.running, "running")),
         times.runnable.map(|time| (time, "waiting for a CPU")),
-        Some((times.blocked, if times.runnable.is_some() { "blocked" } else { "blocked or waiting for a CPU" })),
+        Some((
+            times.blocked,
+            if times.runnable.is_some() { "blocked" } else { "blocked or waiting for a CPU" },
+        )),
         Some((times.unknown, "unknown")).filter(|(time, _)| time.0 > 0),
     ];
     let (unit, size, decimals) = scale(times.observed);
     let part = |(time, what): (Nanos, &str)| format!("{:.decimals$} {what}", time.0 as f64 / size);
     let total = times.observed.0 as f64 / size;
-    let mut lines = vec![format!("{}   {total:.decimals$} {unit} = {}", label(role), joined(parts.into_iter().flatten().map(part), " + "))];
+    let mut lines = vec![format!(
+        "{}   {total:.decimals$} {unit} = {}",
+        label(role),
+        joined(parts.into_iter().flatten().map(part), " + ")
+    )];
 
     let is_notable = |time: Nanos| time.0 > times.observed.0 / SMALL;
-    let is_shown = |it: &&Waits| (shows_idle || !it.is_idle) && (is_notable(it.time) || it.delay.0 > answer.wall.0 / SMALL);
-    for waits in answer.waits.iter().filter(|it| it.role == index).filter(is_shown).take(if shows_idle { usize::MAX } else { WAITS }) {
+    let is_shown = |it: &&Waits| {
+        (shows_idle || !it.is_idle) && (is_notable(it.time) || it.delay.0 > answer.wall.0 / SMALL)
+    };
+    for waits in answer.waits.iter().filter(|it| it.role == index).filter(is_shown).take(if shows_idle {
+        usize::MAX
+    } else {
+        WAITS
+    }) {
         lines.extend(wait_lines(waits, answer));
     }
     if is_notable(times.running) && !functions.is_empty() {
-        let hot = functions.iter().take(FUNCTIONS).enumerate().filter(|(rank, it)| *rank == 0 || is_notable(it.1));
+        let hot =
+            functions.iter().take(FUNCTIONS).enumerate().filter(|(rank, it)| *rank == 0 || is_notable(it.1));
         let hot = hot.map(|(_, (function, spent))| format!("{} {}", name(function), time(*spent)));
         lines.push(format!("{:>10} {:>7}  running: {}", time(times.running), "", joined(hot, ", ")));
     }
@@ -110,8 +140,12 @@ fn role(answer: &Answer, index: usize, shows_idle: bool) -> Vec<String> {
 }
 
 fn wait_lines(waits: &Waits, answer: &Answer) -> Vec<String> {
-    let (count, idle) = (if waits.count > 0 { format!("{}x", waits.count) } else { String::new() }, if waits.is_idle { "idle " } else { "" });
-    let mut first = format!("{:>10} {count:>7}  {idle}{}: {}", time(waits.time), waits.kind.name(), subject(waits));
+    let (count, idle) = (
+        if waits.count > 0 { format!("{}x", waits.count) } else { String::new() },
+        if waits.is_idle { "idle " } else { "" },
+    );
+    let mut first =
+        format!("{:>10} {count:>7}  {idle}{}: {}", time(waits.time), waits.kind.name(), subject(waits));
     if waits.count > 1 {
         first += &format!(", p50 {}, max {}", time(waits.median), time(waits.longest));
     }
@@ -129,8 +163,10 @@ fn subject(waits: &Waits) -> String {
     let others = (waits.objects > 1).then(|| format!(" and {} more", waits.objects - 1));
     let object = format!("{}{}", Plain(&waits.object), others.unwrap_or_default());
     // The function that the program called says more than `futex` does.
-    let library = waits.stack.iter().take_while(|step| !step.is_own && !step.function.starts_with(b"[")).last();
-    let library = library.filter(|_| waits.call.starts_with(b"futex") && waits.stack.iter().any(|step| step.is_own));
+    let library =
+        waits.stack.iter().take_while(|step| !step.is_own && !step.function.starts_with(b"[")).last();
+    let library =
+        library.filter(|_| waits.call.starts_with(b"futex") && waits.stack.iter().any(|step| step.is_own));
     match (library.map_or(&waits.call, |step| &step.function), waits.kind) {
         (call, Kind::PageFault) if call.is_empty() => "a fault".into(),
         (call, _) if call.is_empty() => "an unknown call".into(),
@@ -155,15 +191,25 @@ fn step(Step { function, line, .. }: &Step) -> String {
 
 /// The roles that have no lines, and the waits for work of those that have.
 fn set_aside(answer: &Answer, shown: &[usize]) -> Vec<String> {
-    let hidden = |is_idle| answer.roles.iter().enumerate().filter(move |(index, role)| role.is_idle == is_idle && !shown.contains(index));
+    let hidden = |is_idle| {
+        answer
+            .roles
+            .iter()
+            .enumerate()
+            .filter(move |(index, role)| role.is_idle == is_idle && !shown.contains(index))
+    };
     let partly = shown.iter().filter_map(|&index| {
-        let (role, waits) = (&answer.roles[index], answer.waits.iter().filter(|it| it.role == index && it.is_idle));
+        let (role, waits) =
+            (&answer.roles[index], answer.waits.iter().filter(|it| it.role == index && it.is_idle));
         let idle = waits.fold(0, |sum: u64, waits| sum.saturating_add(waits.time.0));
         (idle > role.times.observed.0 / SMALL).then(|| format!("{} for {}", label(role), time(Nanos(idle))))
     });
     let idle = hidden(true).map(|(_, role)| format!("{} throughout", label(role))).chain(partly);
     let lists = [("Idle", list(idle)), ("Less important", list(hidden(false).map(|(_, role)| label(role))))];
-    lists.into_iter().filter_map(|(title, names)| Some(format!("{title}: {} (--idle shows them)", names?))).collect()
+    lists
+        .into_iter()
+        .filter_map(|(title, names)| Some(format!("{title}: {} (--idle shows them)", names?)))
+        .collect()
 }
 
 fn list(names: impl Iterator<Item = String>) -> Option<String> {
@@ -186,11 +232,16 @@ fn lacks(quality: &Quality) -> Option<String> {
         (method == Method::Switches && !has_wakers, "the wait for a CPU after a wakeup"),
         (!has_samples, "where they ran"),
     ];
-    let missing = list(missing.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, what)| what.into()))?;
+    let missing =
+        list(missing.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, what)| what.into()))?;
     match method {
         Method::Bpf => None,
-        Method::Proc => Some(format!("Without BPF this lacks {missing}. Run as root, or with CAP_BPF and CAP_PERFMON.")),
-        Method::Switches => Some(format!("This recording can't tell {missing}. Record with `dwell why -o FILE`.")),
+        Method::Proc => {
+            Some(format!("Without BPF this lacks {missing}. Run as root, or with CAP_BPF and CAP_PERFMON."))
+        }
+        Method::Switches => {
+            Some(format!("This recording can't tell {missing}. Record with `dwell why -o FILE`."))
+        }
     }
 }
 
@@ -204,7 +255,8 @@ fn verdict(quality: &Quality) -> String {
         (quality.cut, format!("{} cut short", counted(quality.cut, "stack"))),
     ];
     let faults = faults.into_iter().filter(|(count, _)| *count > 0).map(|(_, fault)| fault);
-    let faults: Vec<_> = faults.chain(unnamed.map(|binaries| format!("unnamed frames in {binaries}"))).collect();
+    let faults: Vec<_> =
+        faults.chain(unnamed.map(|binaries| format!("unnamed frames in {binaries}"))).collect();
     match &faults[..] {
         [] => "Recording: nothing lost, throttled, cut or unnamed.".into(),
         faults => format!("Recording: {}.", faults.join("; ")),
@@ -235,7 +287,8 @@ fn counted(count: u64, thing: &str) -> String {
 /// The unit that suits a time, its size in nanoseconds, and the decimals that give three digits.
 fn scale(time: Nanos) -> (&'static str, f64, usize) {
     let units = [("s", 1e9), ("ms", 1e6), ("us", 1e3)];
-    let (unit, size) = units.into_iter().find(|&(_, size)| time.0 as f64 >= 0.9995 * size).unwrap_or(units[2]);
+    let (unit, size) =
+        units.into_iter().find(|&(_, size)| time.0 as f64 >= 0.9995 * size).unwrap_or(units[2]);
     (unit, size, [9.995, 99.95].into_iter().filter(|&limit| time.0 as f64 / size < limit).count())
 }
 

@@ -75,7 +75,11 @@ pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
     }
     let mut output = Output::prepare(options)?;
     let signals = Signals::catch_endings()?;
-    let workload_output = if output.is_stdout() || options.keeps_stdout { WorkloadOutput::Stderr } else { WorkloadOutput::Inherit };
+    let workload_output = if output.is_stdout() || options.keeps_stdout {
+        WorkloadOutput::Stderr
+    } else {
+        WorkloadOutput::Inherit
+    };
     let mut workload =
         (!command.is_empty()).then(|| Workload::spawn(command, workload_output)).transpose()?;
     let target = options.subject.target(workload.as_ref())?;
@@ -146,7 +150,10 @@ fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
     let how = off_cpu::Options { threshold, path, records_cpu, explains: options.explains };
     let source = OffCpu::attach(how, Watch { target, inherit: options.subject.inherits() })?;
     let lacks = "kernel stacks are missing, and the stacks of short waits are sampled through /proc";
-    warn(options, Vec::from_iter(source.obstacle().map(|obstacle| format!("{obstacle}. Without BPF, {lacks}"))));
+    warn(
+        options,
+        Vec::from_iter(source.obstacle().map(|obstacle| format!("{obstacle}. Without BPF, {lacks}"))),
+    );
     Ok(vec![Box::new(source)])
 }
 
