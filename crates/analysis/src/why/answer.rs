@@ -95,6 +95,8 @@ pub struct Waits {
     /// The thread that has the most of their time.
     pub who: Who,
     pub kind: Kind,
+    /// Whether their futex is no lock, but a condition variable or the like.
+    pub is_for_signal: bool,
     /// The system call, if it is known.
     pub call: Vec<u8>,
     /// A path, a network address, or a lock's symbol or address. Empty if there is none.
@@ -146,8 +148,8 @@ pub enum Activity {
     Running,
     /// Waiting for a CPU.
     Runnable,
-    /// Blocked, most of all in the waits at this index of [`Answer::waits`].
-    Blocked(usize),
+    /// Blocked, most of all in the first of [`Answer::waits`].
+    Blocked,
 }
 
 /// A thread in a wait that did not end.

@@ -7,9 +7,10 @@ use dwell_replay::{FrameId, Replay, StackId, Tables};
 use hashbrown::HashMap;
 
 use super::groups::{Group, Tally, group};
+use super::kinds::Want;
 use super::roles::fold;
-use super::stacks::{named, step, user_frames};
-use super::timeline::{ThreadId, Timeline};
+use super::stacks::{is_runtime_file, named, step, user_frames};
+use super::timeline::{Life, ThreadId, Timeline};
 use super::verdict::{Case, Class, Verdict};
 use super::{
     Activity, Answer, Basis, Bottleneck, Kind, Quality, Role, Stack, Thread, Times, Waits, Waker, deadlocks,
@@ -42,9 +43,12 @@ pub(super) fn explain(timeline: &Timeline, replay: &Replay) -> Option<Answer> {
 
     let mut ranked: Vec<_> =
         (0..groups.len()).filter_map(|index| Some((index, sum(&case, index, &verdict, &ranks)?))).collect();
-    ranked
-        .sort_by_key(|(index, waits)| harm(waits, verdict.part_of(&groups[*index]).relayed, delays.total()));
-    let (indices, waits): (Vec<_>, Vec<_>) = ranked.into_iter().unzip();
+    let slowest = verdict.slowest_group(&case);
+    ranked.sort_by_key(|&(index, ref waits)| {
+        let relayed = verdict.part_of(&groups[index]).relayed;
+        (Some(index) != slowest, harm(waits, timeline[groups[index].site()].want, relayed, delays.total()))
+    });
+    let waits: Vec<_> = ranked.into_iter().map(|(_, waits)| waits).collect();
     let busy: Tally<_> =
         waits.iter().filter(|waits| !waits.is_idle).map(|waits| (waits.role, waits.time.0)).collect();
     let busy: HashMap<_, _> = busy.iter().map(|(&rank, time)| (rank, time)).collect();
@@ -53,10 +57,9 @@ pub(super) fn explain(timeline: &Timeline, replay: &Replay) -> Option<Answer> {
         .enumerate()
         .map(|(rank, &(role, delay))| describe(&case, role, delay, busy.get(&rank).copied()));
     let roles: Vec<_> = roles.collect();
-    let bottleneck =
-        bottleneck(&case, &verdict, &ranks, &indices).filter(|_| roles.iter().any(|role| !role.is_idle));
+    let bottleneck = bottleneck(&case, &verdict, &ranks).filter(|_| roles.iter().any(|role| !role.is_idle));
 
-    let thread = |(id, life): (ThreadId, &super::timeline::Life)| Thread {
+    let thread = |(id, life): (ThreadId, &Life)| Thread {
         who: life.who(tables),
         role: ranks[&id],
         times: life.times(),
@@ -87,17 +90,11 @@ fn judge<'a>(case: &Case<'a>, root: Option<ThreadId>, start: u64) -> (Basis, Ver
     }
 }
 
-/// First the waits that cause delay, then those that pass it on or stand aside. A wait for a child only repeats
-/// what the child's say.
-fn harm(waits: &Waits, relayed: u64, all_delay: u64) -> impl Ord + use<> {
-    let caused = if waits.delay.0 >= all_delay / TRIFLE { waits.delay.0 } else { 0 };
-    (
-        waits.is_idle,
-        Reverse(caused),
-        waits.kind == Kind::Child,
-        Reverse(relayed.saturating_add(waits.delay.0)),
-        Reverse(waits.time),
-    )
+/// Delay that a lock or a request passes on counts half. A wait for a child only repeats what the child's say.
+fn harm(waits: &Waits, want: Want, relayed: u64, all_delay: u64) -> impl Ord + use<> {
+    let passed = if matches!(want, Want::Turn | Want::Progress) { relayed / 2 } else { 0 };
+    let harm = Some(waits.delay.0.saturating_add(passed)).filter(|&harm| harm >= all_delay / TRIFLE);
+    (waits.is_idle, Reverse(harm), want == Want::End, Reverse(waits.time))
 }
 
 fn sum(case: &Case, index: usize, verdict: &Verdict, ranks: &HashMap<ThreadId, usize>) -> Option<Waits> {
@@ -109,9 +106,10 @@ fn sum(case: &Case, index: usize, verdict: &Verdict, ranks: &HashMap<ThreadId, u
         role: ranks[&thread],
         who: timeline[thread].who(case.tables),
         kind: site.kind,
+        is_for_signal: site.kind == Kind::Lock && site.want == Want::News,
         call: site.call.clone(),
         object: site.object.clone(),
-        objects: group.objects(),
+        objects: group.objects(timeline),
         stack: site.stack.clone(),
         time: Nanos(group.times.total()),
         count,
@@ -196,24 +194,15 @@ fn leaf(frame: FrameId, stack: StackId, tables: &Tables) -> FrameId {
     user_frames(stack, tables).first().copied().unwrap_or(frame)
 }
 
-/// `indices` has the group of each entry of the answer's waits.
-fn bottleneck(
-    case: &Case,
-    verdict: &Verdict,
-    ranks: &HashMap<ThreadId, usize>,
-    indices: &[usize],
-) -> Option<Bottleneck> {
+fn bottleneck(case: &Case, verdict: &Verdict, ranks: &HashMap<ThreadId, usize>) -> Option<Bottleneck> {
     let (&(role, class), delay) = verdict.classes.top().filter(|&(_, delay)| delay > 0)?;
     let (blame, threads) = (&verdict.blame, &case.roles[role].threads);
     let (activity, culprits, stack) = match class {
-        Class::Blocked(kind) => {
-            let groups = indices.iter().map(|&index| &case.groups[index]).enumerate();
-            let groups =
-                groups.filter(|(_, group)| group.role == role && case.timeline[group.site()].kind == kind);
-            let (position, group) = groups.min_by_key(|(_, group)| Reverse(verdict.part_of(group).caused))?;
+        Class::Blocked(_) => {
+            let group = &case.groups[verdict.slowest_group(case)?];
             let caused = |key| blame.waits.get(key).map_or(0, |part| part.caused);
             let culprits: Tally<_> = group.times.iter().map(|(key, _)| (key.0, caused(key))).collect();
-            (Activity::Blocked(position), culprits, case.timeline[group.site()].stack.clone())
+            (Activity::Blocked, culprits, case.timeline[group.site()].stack.clone())
         }
         Class::Running | Class::Runnable => {
             let (activity, own) =
@@ -255,7 +244,7 @@ fn hot_stack(case: &Case, threads: &[ThreadId], verdict: &Verdict) -> Stack {
 fn quality(timeline: &Timeline, replay: &Replay) -> Quality {
     let (tables, found) = (replay.tables(), replay.quality());
     let mut unnamed = tables.unnamed();
-    unnamed.retain(|binary| binary.is_notable() && !tables.dso(binary.dso).is_kernel());
+    unnamed.retain(|binary| binary.is_notable() && !is_runtime_file(tables.dso(binary.dso)));
     Quality {
         has_samples: replay.header().events.iter().any(super::measures_cpu_time),
         lost: found.lost(),

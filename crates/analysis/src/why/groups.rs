@@ -73,8 +73,8 @@ impl Group {
         by_site.top().map(|(&site, _)| site).unwrap_or_default()
     }
 
-    pub fn objects(&self) -> usize {
-        Tally::from_iter(self.times.iter().map(|(&(_, site), _)| (site, 0))).0.len()
+    pub fn objects(&self, timeline: &Timeline) -> usize {
+        Tally::from_iter(self.times.iter().map(|(&(_, site), _)| (&timeline[site].object, 0))).0.len()
     }
 
     /// How many waits there were, the median length and the longest.
@@ -126,14 +126,20 @@ pub(super) fn group(timeline: &Timeline, roles: &[Members]) -> Vec<Group> {
 /// For each site of a role, the one that stands for its group.
 fn keys(timeline: &Timeline, role: &Members) -> HashMap<SiteId, SiteId> {
     let waits = role.threads.iter().flat_map(|&thread| &timeline[thread].waits);
-    let mut alike = HashMap::<_, Vec<SiteId>>::new();
+    let mut alike = HashMap::<_, BTreeMap<_, Vec<SiteId>>>::new();
     for (&id, _) in Tally::from_iter(waits.map(|wait| (wait.site, 0))).iter() {
         let site = &timeline[id];
-        alike.entry((site.kind, site.want, &site.call, &site.stack)).or_default().push(id);
+        // The way through a runtime's own functions is no part of a call site.
+        let callers = Vec::from_iter(site.stack.iter().filter(|step| step.is_own || step.is_unnamed()));
+        let objects = alike.entry((site.kind, site.want, &site.call, callers)).or_default();
+        objects.entry(&site.object).or_default().push(id);
     }
-    let keyed = |sites: Vec<SiteId>| {
-        let shared = sites.first().copied().filter(|_| sites.len() > MOST_OBJECTS);
-        sites.into_iter().map(move |site| (site, shared.unwrap_or(site)))
+    let keyed = |objects: BTreeMap<_, Vec<SiteId>>| {
+        let shared = objects.values().next().filter(|_| objects.len() > MOST_OBJECTS).map(|sites| sites[0]);
+        objects.into_values().flat_map(move |sites| {
+            let key = shared.unwrap_or(sites[0]);
+            sites.into_iter().map(move |site| (site, key))
+        })
     };
     alike.into_values().flat_map(keyed).collect()
 }

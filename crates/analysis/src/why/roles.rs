@@ -29,7 +29,7 @@ enum Trait {
     Path(Pid, Path),
     /// For a thread of which no stack is known: whether it is its process's first, and whether it was busy.
     Manner(Pid, bool, bool),
-    /// For the first thread of a process: where it mostly waited, if it mostly did.
+    /// For the first thread of a process: where it mostly waited, if it waited much.
     Process(Option<Path>),
 }
 
@@ -89,13 +89,13 @@ fn traits(
         sampled.into_iter().map(|stack| Stack::from_iter(user_frames(stack, tables).iter().map(&mut name)));
     let stacks = sites.into_iter().map(|site| timeline[site].stack.clone()).chain(sampled);
     // All threads share the code that starts and ends them.
-    let is_telling = |stack: &Stack| stack.iter().any(|step| step.is_own || step.function.starts_with(b"["));
+    let is_telling = |stack: &Stack| stack.iter().any(|step| step.is_own || step.is_unnamed());
     let mut traits: Vec<_> = stacks.filter(is_telling).map(|stack| Trait::Path(pid, path(&stack))).collect();
     if traits.is_empty() {
         traits.push(Trait::Manner(pid, life.task.is_leader(), times.running.0 > times.observed.0 / 100));
     }
     if life.task.is_leader() {
-        let usual = usual_site(life).filter(|_| times.blocked.0 > times.observed.0 / 2);
+        let usual = usual_site(life).filter(|_| times.blocked.0 > times.observed.0 / 10);
         traits.push(Trait::Process(usual.map(|site| path(&timeline[site].stack))));
     }
     traits

@@ -1,7 +1,7 @@
 //! Stacks and locks by their names.
 
 use dwell_format::CpuMode;
-use dwell_replay::{DsoKind, FrameId, Space, StackId, Tables};
+use dwell_replay::{Dso, DsoKind, FrameId, Space, StackId, Tables};
 
 use crate::c_library;
 
@@ -32,6 +32,13 @@ pub struct Step {
     pub is_own: bool,
 }
 
+impl Step {
+    /// Whether it stands for code that has no name.
+    pub fn is_unnamed(&self) -> bool {
+        self.function.starts_with(b"[")
+    }
+}
+
 /// Functions, the innermost first, with those that were inlined.
 pub type Stack = Vec<Step>;
 
@@ -55,15 +62,52 @@ pub(super) fn step(frame: FrameId, tables: &Tables) -> Step {
         let function = if binary.starts_with(b"[") { binary.to_vec() } else { [b"[", binary, b"]"].concat() };
         return Step { function, line: None, is_own: false };
     };
-    let mut function = tables.name_of(&function).into_owned();
-    // A version, as in `pthread_join@@GLIBC_2.34`, says nothing of the call.
-    if c_library::holds(dso) {
-        function.truncate(function.iter().position(|&byte| byte == b'@').unwrap_or(function.len()));
-    }
-    let is_runtime = dso.is_kernel()
+    let name = tables.name_of(&function);
+    let function = if c_library::holds(dso) { public(bare(&name)) } else { bare(&name) }.to_vec();
+    Step { is_own: !is_runtime_file(dso) && !is_runtimes(&function), function, line: None }
+}
+
+/// Whether a binary is the kernel, the C library or a language's own.
+pub(super) fn is_runtime_file(dso: &Dso) -> bool {
+    dso.is_kernel()
         || c_library::holds(dso)
-        || RUNTIME_FILES.iter().any(|file| dso.name.starts_with(file.as_bytes()));
-    Step { is_own: !is_runtime && !is_runtimes(&function), function, line: None }
+        || RUNTIME_FILES.iter().any(|file| dso.name.starts_with(file.as_bytes()))
+}
+
+/// The name by which programs call a function of the C library's, whose debug symbols prefer an alias.
+fn public(name: &[u8]) -> &[u8] {
+    let name = name.strip_prefix(b"__GI_").unwrap_or(name);
+    let is_alias = |rest: &&[u8]| !rest.starts_with(b"start_") && !rest.starts_with(b"libc_");
+    [&b"__libc_"[..], b"__"]
+        .into_iter()
+        .find_map(|prefix| name.strip_prefix(prefix).filter(is_alias))
+        .unwrap_or(name)
+}
+
+/// A function's name alone: without a result type, parameters, a version, or the mark of a compiler's copy.
+fn bare(name: &[u8]) -> &[u8] {
+    const MARKS: [&[u8]; 7] = [b"@@", b"@GLIBC", b" [clone ", b".isra.", b".constprop.", b".part.", b".cold"];
+    let find = |part: &[u8]| name.windows(part.len()).position(|window| window == part);
+    let name = &name[..MARKS.into_iter().filter_map(find).min().unwrap_or(name.len())];
+    let (mut depth, mut start, mut end) = (0usize, 0, name.len());
+    let has_parameters =
+        [&b")"[..], b") const", b") &", b") const &", b") &&"].iter().any(|it| name.ends_with(it));
+    // The brackets in an operator's name don't pair up.
+    let nested = find(b"operator").map_or(name.len(), |at| at.min(name.len()));
+    for (at, byte) in name.iter().enumerate().filter(|_| has_parameters) {
+        match byte {
+            b'(' if depth == 0 => (depth, end) = (1, at),
+            b'(' | b'{' => depth += 1,
+            b'<' if at < nested => depth += 1,
+            b')' | b'}' => depth = depth.saturating_sub(1),
+            b'>' if at < nested => depth = depth.saturating_sub(1),
+            b' ' if depth == 0 && at < nested && at > 0 && name[at - 1] != b')' && end == name.len() => {
+                start = at + 1
+            }
+            _ => {}
+        }
+    }
+    name.get(start..end).filter(|bare| !bare.is_empty()).unwrap_or(name)
 }
 
 /// Frames with their lines and inlined functions.
@@ -76,7 +120,7 @@ pub(super) fn named(frames: &[FrameId], tables: &Tables) -> Stack {
         let sources = dso.map(|_| tables.source_of(frame)).unwrap_or_default();
         for (depth, source) in sources.iter().enumerate() {
             let inlined = dso.zip(source.function.as_ref()).filter(|_| depth + 1 < sources.len());
-            let function = inlined.map(|(dso, name)| tables.shown(dso, name.as_bytes()).into_owned());
+            let function = inlined.map(|(dso, name)| bare(&tables.shown(dso, name.as_bytes())).to_vec());
             let file = source.file.as_deref().unwrap_or_default();
             let is_own = function.as_ref().map_or(outer.is_own, |name| !is_runtimes(name))
                 && !RUNTIME_SOURCES.iter().any(|directory| file.starts_with(directory));
@@ -116,4 +160,26 @@ pub(super) fn variable_at(address: u64, space: &Space, tables: &Tables) -> Vec<u
         Some(name)
     });
     named.unwrap_or_else(|| format!("{address:#x}").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::bare;
+
+    #[test]
+    fn a_name_loses_all_but_its_path() {
+        for (name, expected) in [
+            ("flush(std::vector<int> const&) [clone .cold]", "flush"),
+            ("void ns::run<a (b)>(void (*)()) const", "ns::run<a (b)>"),
+            ("(anonymous namespace)::work()", "(anonymous namespace)::work"),
+            ("main::{lambda()#1}::operator()() const", "main::{lambda()#1}::operator()"),
+            ("a::operator<(a const&)", "a::operator<"),
+            ("<T as core::ops::Fn<()>>::call", "<T as core::ops::Fn<()>>::call"),
+            ("main.(*Server).Run", "main.(*Server).Run"),
+            ("pthread_join@@GLIBC_2.34", "pthread_join"),
+            ("parse.constprop.0", "parse"),
+        ] {
+            assert_eq!(String::from_utf8_lossy(bare(name.as_bytes())), expected);
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Whose delays count, which waits are idle, and what set the pace.
 
+use std::cmp::Reverse;
+
 use dwell_replay::{FrameId, StackId, Tables};
 
 use super::Kind;
@@ -8,7 +10,7 @@ use super::groups::{Group, Tally};
 use super::kinds::Want;
 use super::roles::Members;
 use super::stacks::user_frames;
-use super::timeline::{SiteId, ThreadId, Timeline, Wait};
+use super::timeline::{Life, SiteId, ThreadId, Timeline, Wait};
 
 /// A process's first thread that ends this many nanoseconds before another has left it to end the process.
 const LEFT_EARLY: u64 = 10_000_000;
@@ -47,9 +49,7 @@ impl<'a> Case<'a> {
     pub fn root(&self) -> Option<ThreadId> {
         let threads =
             self.timeline.watched().filter(|(_, life)| Some(life.task.pid) == self.timeline.command);
-        let end = |life: &super::timeline::Life| {
-            life.span.end.saturating_add(LEFT_EARLY * u64::from(life.task.is_leader()))
-        };
+        let end = |life: &Life| life.span.end.saturating_add(LEFT_EARLY * u64::from(life.task.is_leader()));
         threads.max_by_key(|(_, life)| end(life)).map(|(thread, _)| thread)
     }
 
@@ -183,6 +183,15 @@ impl<'a> Case<'a> {
 }
 
 impl Verdict<'_> {
+    /// If most delay is one role's blocking, the index of the group that caused the most of that.
+    pub fn slowest_group(&self, case: &Case) -> Option<usize> {
+        let (&top, _) = self.classes.top()?;
+        let is_of_top = |group: &Group| (group.role, Class::Blocked(case.timeline[group.site()].kind)) == top;
+        let groups =
+            case.groups.iter().enumerate().filter(|(_, group)| is_of_top(group) && group.times.total() > 0);
+        groups.min_by_key(|(_, group)| Reverse(self.part_of(group).caused)).map(|(index, _)| index)
+    }
+
     pub fn part_of(&self, group: &Group) -> Part {
         let parts = group.times.iter().filter_map(|(key, _)| self.blame.waits.get(key));
         parts.fold(Part::default(), |sum, part| Part {

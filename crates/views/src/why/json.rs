@@ -91,7 +91,7 @@ fn bottleneck(bottleneck: &Bottleneck, answer: &Answer) -> Value {
     let (state, waits) = match bottleneck.activity {
         Activity::Running => ("running", None),
         Activity::Runnable => ("runnable", None),
-        Activity::Blocked(index) => ("blocked", Some(&answer.waits[index])),
+        Activity::Blocked => ("blocked", answer.waits.first()),
     };
     let cause = json!({
         "role": bottleneck.role,

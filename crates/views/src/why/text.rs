@@ -1,5 +1,7 @@
 //! The answer on one screen.
 
+use std::cmp::Reverse;
+
 use dwell_analysis::why::{
     Activity, Answer, Basis, Bottleneck, Kind, Method, Quality, Role, Stack, Step, Stuck, Waits, Who,
 };
@@ -20,12 +22,11 @@ const SMALL: u64 = 50;
 /// With `shows_idle`, waits for work have their lines too, and no role is left out.
 pub fn text(answer: &Answer, shows_idle: bool) -> String {
     let mut lines = headline(answer);
-    let worth_a_line = |role: &Role| !role.is_idle && role.times.observed.0 >= answer.wall.0 / SMALL;
-    let roles = answer
-        .roles
-        .iter()
-        .enumerate()
-        .filter(|(rank, role)| shows_idle || worth_a_line(role) || (*rank == 0 && !role.is_idle));
+    let is_shown = |&(rank, role): &(usize, &Role)| {
+        let is_notable = role.times.observed.0 >= answer.wall.0 / SMALL && !only_minds_children(answer, rank);
+        shows_idle || (!role.is_idle && (rank == 0 || is_notable))
+    };
+    let roles = answer.roles.iter().enumerate().filter(is_shown);
     let shown: Vec<_> =
         roles.take(if shows_idle { usize::MAX } else { ROLES }).map(|(index, _)| index).collect();
     for &index in &shown {
@@ -39,6 +40,14 @@ pub fn text(answer: &Answer, shows_idle: bool) -> String {
     lines.extend(lacks(&answer.quality));
     lines.push(verdict(&answer.quality));
     lines.join("\n") + "\n"
+}
+
+/// Whether a role's lines would only repeat what those of its children say.
+fn only_minds_children(answer: &Answer, index: usize) -> bool {
+    let (role, waits) = (&answer.roles[index], answer.waits.iter().filter(|it| it.role == index));
+    let joins =
+        waits.filter(|it| it.kind == Kind::Child).fold(0, |sum: u64, it| sum.saturating_add(it.time.0));
+    joins > role.times.observed.0 / 10 * 9 && role.delay.0 < answer.wall.0 / 10
 }
 
 fn headline(answer: &Answer) -> Vec<String> {
@@ -78,7 +87,10 @@ fn slowest(bottleneck: &Bottleneck, answer: &Answer) -> String {
     let what = match bottleneck.activity {
         Activity::Running => "running".into(),
         Activity::Runnable => "waiting for a CPU".into(),
-        Activity::Blocked(index) => format!("in {}", subject(&answer.waits[index])),
+        Activity::Blocked => match answer.waits.first() {
+            Some(waits) if waits.call == b"futex" => format!("waiting for {}", subject(waits)),
+            waits => format!("in {}", waits.map_or("a wait".into(), subject)),
+        },
     };
     let (name, percent) = (label(&answer.roles[bottleneck.role]), 100.0 * bottleneck.share);
     match answer.basis {
@@ -123,13 +135,10 @@ fn role(answer: &Answer, index: usize, shows_idle: bool) -> Vec<String> {
     let is_shown = |it: &&Waits| {
         (shows_idle || !it.is_idle) && (is_notable(it.time) || it.delay.0 > answer.wall.0 / SMALL)
     };
-    for waits in answer.waits.iter().filter(|it| it.role == index).filter(is_shown).take(if shows_idle {
-        usize::MAX
-    } else {
-        WAITS
-    }) {
-        lines.extend(wait_lines(waits, answer));
-    }
+    let worst = answer.waits.iter().filter(|it| it.role == index).filter(is_shown);
+    let mut worst: Vec<_> = worst.take(if shows_idle { usize::MAX } else { WAITS }).collect();
+    worst.sort_by_key(|waits| Reverse(waits.time));
+    lines.extend(worst.into_iter().flat_map(|waits| wait_lines(waits, answer)));
     if is_notable(times.running) && !functions.is_empty() {
         let hot =
             functions.iter().take(FUNCTIONS).enumerate().filter(|(rank, it)| *rank == 0 || is_notable(it.1));
@@ -162,23 +171,25 @@ fn wait_lines(waits: &Waits, answer: &Answer) -> Vec<String> {
 fn subject(waits: &Waits) -> String {
     let others = (waits.objects > 1).then(|| format!(" and {} more", waits.objects - 1));
     let object = format!("{}{}", Plain(&waits.object), others.unwrap_or_default());
-    // The function that the program called says more than `futex` does.
-    let library =
-        waits.stack.iter().take_while(|step| !step.is_own && !step.function.starts_with(b"[")).last();
-    let library =
-        library.filter(|_| waits.call.starts_with(b"futex") && waits.stack.iter().any(|step| step.is_own));
-    match (library.map_or(&waits.call, |step| &step.function), waits.kind) {
-        (call, Kind::PageFault) if call.is_empty() => "a fault".into(),
-        (call, _) if call.is_empty() => "an unknown call".into(),
-        (call, _) if object.is_empty() => name(call),
-        (call, _) => format!("{}({object})", name(call)),
+    match (waits.kind, &waits.call[..]) {
+        (Kind::Lock, _) if waits.is_for_signal && !object.is_empty() => format!("a signal on {object}"),
+        (Kind::Lock, b"futex") if !object.is_empty() => object,
+        (Kind::Child, b"futex") => "a thread's end".into(),
+        (Kind::PageFault, _) => "a fault".into(),
+        (_, b"") => "an unknown call".into(),
+        (_, call) if object.is_empty() => name(call),
+        (_, call) => format!("{}({object})", name(call)),
     }
 }
 
 /// The program's own innermost functions, or failing that any. `from_leaf` begins with the innermost of all.
 fn callers(stack: &Stack, from_leaf: bool) -> Option<String> {
     let has_own = stack.iter().any(|step| step.is_own);
-    let is_shown = |(depth, step): &(usize, &Step)| step.is_own || !has_own || (from_leaf && *depth == 0);
+    // The outermost are only the thread's start.
+    let inner = stack.iter().position(Step::is_unnamed).map_or(0..CALLERS, |at| at.saturating_sub(1)..at + 1);
+    let is_shown = |(depth, step): &(usize, &Step)| {
+        step.is_own || (!has_own && inner.contains(depth)) || (from_leaf && *depth == 0)
+    };
     let mut steps: Vec<_> = stack.iter().enumerate().filter(is_shown).map(|(_, it)| step(it)).collect();
     steps.dedup();
     (!steps.is_empty()).then(|| joined(steps.iter().take(CALLERS), " < "))
@@ -205,7 +216,7 @@ fn set_aside(answer: &Answer, shown: &[usize]) -> Vec<String> {
         (idle > role.times.observed.0 / SMALL).then(|| format!("{} for {}", label(role), time(Nanos(idle))))
     });
     let idle = hidden(true).map(|(_, role)| format!("{} throughout", label(role))).chain(partly);
-    let lists = [("Idle", list(idle)), ("Less important", list(hidden(false).map(|(_, role)| label(role))))];
+    let lists = [("Idle", list(idle)), ("Left out", list(hidden(false).map(|(_, role)| label(role))))];
     lists
         .into_iter()
         .filter_map(|(title, names)| Some(format!("{title}: {} (--idle shows them)", names?)))
