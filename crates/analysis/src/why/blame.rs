@@ -14,11 +14,14 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use super::Method;
 use super::kinds::Want;
 use super::timeline::{SiteId, ThreadId, Timeline, Wait};
 
 /// A wait for a thread's end that is under this part of the time so far hardly held the waiter up.
 const SLIGHT: u64 = 50;
+/// Through /proc, threads are seen one after another, within about this many nanoseconds.
+const LOOK: u64 = 1_000_000;
 
 /// The delay that one thread is to blame for, other than by its waits.
 #[derive(Clone, Debug, Default)]
@@ -148,7 +151,7 @@ impl<'a> Blame<'a> {
             && other.waits.iter().rfind(is_blocked).is_none_or(|last| last.start < wait.woken);
         match timeline[wait.site].want {
             Want::Turn => true,
-            Want::End | Want::News if is_last_act => {
+            Want::End | Want::News | Want::Unknown if is_last_act => {
                 let is_timed = |it: &&Wait| {
                     it.cause.is_none() && matches!(timeline[it.site].want, Want::Time | Want::News)
                 };
@@ -180,16 +183,17 @@ impl<'a> Blame<'a> {
 
     /// Gives `weight` to the end of the chain of threads that waited for each other at one moment.
     fn add_moment(&mut self, mut thread: ThreadId, time: u64, weight: u64) {
+        let slack = if self.timeline.quality.method == Method::Proc { LOOK } else { 0 };
         self.step += 1;
         loop {
             self.met_at[thread.index()] = self.step;
             let (life, own) = (&self.timeline[thread], &mut self.own[thread.index()]);
-            let Some(wait) = life.wait_before(time.saturating_add(1)).filter(|wait| time < wait.end) else {
+            let Some((wait, moment)) = life.wait_at(time, slack) else {
                 own.running += i128::from(weight);
                 return self
                     .pass_samples(thread, time.saturating_sub(weight / 2)..time.saturating_add(weight / 2));
             };
-            if time >= wait.woken {
+            if moment >= wait.woken {
                 own.runnable = own.runnable.saturating_add(weight);
                 return;
             }

@@ -97,9 +97,8 @@ pub(super) fn group(timeline: &Timeline, roles: &[Members]) -> Vec<Group> {
         let (keys, mut of_role) = (keys(timeline, members), BTreeMap::<SiteId, Group>::new());
         for &thread in &members.threads {
             let (life, mut rest) = (&timeline[thread], timeline[thread].times().blocked.0);
-            let [exact, sampled] = scales(life);
+            let scale = scale(life);
             for wait in life.waits.iter().filter(|wait| wait.blocked() > 0) {
-                let scale = if wait.sampled.is_some() { sampled } else { exact };
                 let (time, length) =
                     (((wait.blocked() as f64 * scale) as u64).min(rest), wait.woken - wait.start);
                 rest -= time;
@@ -111,7 +110,7 @@ pub(super) fn group(timeline: &Timeline, roles: &[Members]) -> Vec<Group> {
                 group.lengths.push((length, count));
             }
             // More than rounding: short waits, none of which was sampled.
-            if rest > life.waits.len() as u64 {
+            if rest > 2 * life.waits.len() as u64 {
                 of_role.entry(SiteId::default()).or_default().times.add((thread, SiteId::default()), rest);
             }
         }
@@ -144,15 +143,10 @@ fn keys(timeline: &Timeline, role: &Members) -> HashMap<SiteId, SiteId> {
     alike.into_values().flat_map(keyed).collect()
 }
 
-/// What to multiply exact and sampled waits by. Samples share what the exact ones leave of the total. Those
-/// exceed it only where a part of them is known, from the total alone, to have been spent waiting for a CPU.
-fn scales(life: &Life) -> [f64; 2] {
-    let total = life.times().blocked.0 as f64;
-    let sum = |is_sampled| {
-        life.waits.iter().filter(|it| it.sampled.is_some() == is_sampled).map(|it| it.blocked() as f64).sum()
-    };
-    let [exact, sampled]: [f64; 2] = [false, true].map(sum);
-    [(total / exact).min(1.0), (total - exact).max(0.0) / sampled.max(1.0)]
+/// What to multiply waits by. They exceed the thread's total where only that tells of its wait for a CPU.
+fn scale(life: &Life) -> f64 {
+    (life.times().blocked.0 as f64 / life.waits.iter().map(|wait| wait.blocked() as f64).sum::<f64>())
+        .min(1.0)
 }
 
 /// A guess is good enough to follow, but not to be shown.

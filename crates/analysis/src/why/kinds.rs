@@ -54,6 +54,7 @@ pub(super) enum Want {
     Time,
     /// Another thread's end.
     End,
+    Unknown,
 }
 
 /// How many of a stack's innermost functions can say what a futex is for.
@@ -113,7 +114,9 @@ pub(super) fn classify(call: &Call, stack: &[Step], is_uninterruptible: bool) ->
         _ if is(PAUSES) => (Kind::Other, Want::News),
         _ if is(MEMORY_CALLS) => (Kind::Other, Want::Turn),
         _ if is_uninterruptible => (Kind::Disk, Want::Progress),
-        _ if call.name.is_empty() => (Kind::Other, Want::News),
+        // Only a FIFO's opening can be interrupted.
+        _ if call.name.starts_with(b"open") => (Kind::Pipe, Want::Input),
+        _ if call.name.is_empty() => (Kind::Other, Want::Unknown),
         _ => (Kind::Other, Want::Progress),
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn is_runtime_file(dso: &Dso) -> bool {
 /// The name by which programs call a function of the C library's, whose debug symbols prefer an alias.
 fn public(name: &[u8]) -> &[u8] {
     let name = name.strip_prefix(b"__GI_").unwrap_or(name);
-    let is_alias = |rest: &&[u8]| !rest.starts_with(b"start_") && !rest.starts_with(b"libc_");
+    let is_alias = |rest: &&[u8]| ![&b"start_"[..], b"libc_", b"vdso_"].iter().any(|it| rest.starts_with(it));
     [&b"__libc_"[..], b"__"]
         .into_iter()
         .find_map(|prefix| name.strip_prefix(prefix).filter(is_alias))

@@ -117,6 +117,17 @@ impl Life {
         }
     }
 
+    /// The wait at a moment, or else one that was sampled within `slack` of it, and that one's moment.
+    pub fn wait_at(&self, time: u64, slack: u64) -> Option<(&Wait, u64)> {
+        let (earlier, later) = self.waits.split_at(self.waits.partition_point(|wait| wait.start <= time));
+        let near =
+            |wait: &Wait| wait.point().map(|(point, _)| point).filter(|point| point.abs_diff(time) < slack);
+        let exact = earlier.last().filter(|wait| time < wait.end).map(|wait| (wait, time));
+        exact.or_else(|| {
+            earlier.last().into_iter().chain(later.first()).find_map(|wait| Some((wait, near(wait)?)))
+        })
+    }
+
     /// The latest wait that began before `time`.
     pub fn wait_before(&self, time: u64) -> Option<&Wait> {
         self.waits[..self.waits.partition_point(|wait| wait.start < time)].last()
@@ -138,7 +149,7 @@ pub(super) struct Timeline {
 impl Default for Timeline {
     fn default() -> Self {
         let (call, stack, object) = Default::default();
-        let sites = vec![Site { kind: Kind::Other, want: Want::News, call, stack, object }];
+        let sites = vec![Site { kind: Kind::Other, want: Want::Unknown, call, stack, object }];
         let (lives, current, disk_calls, command, quality) = Default::default();
         let site_ids = [(sites[0].clone(), SiteId::default())].into();
         Self { lives, current, sites, site_ids, disk_calls, command, quality }
@@ -243,7 +254,8 @@ impl Timeline {
             _ if matches!(site.kind, Kind::Disk | Kind::PageFault) => None,
             Want::Time => sure,
             // Once a lock has been released, its owner is the next one.
-            Want::Turn if was_cut_short || self.quality.method == Method::Proc => holder,
+            Want::Turn if was_cut_short => holder,
+            Want::Turn if self.quality.method == Method::Proc => holder.or(wait.waker),
             Want::End if holder.is_some() => holder,
             Want::End => {
                 sure.filter(|&waker| self[waker].is_watched()).or_else(|| self.child(thread, wait, kin))
@@ -295,6 +307,20 @@ fn tidy(life: &mut Life) {
         free_from = wait.end;
         wait.start < wait.end
     });
+    weigh_samples(life);
+}
+
+/// Has the samples of short waits share the blocked time that the exact waits leave of the thread's total.
+fn weigh_samples(life: &mut Life) {
+    let sum = |is_sampled| {
+        let waits = life.waits.iter().filter(|wait| wait.sampled.is_some() == is_sampled);
+        waits.map(|wait| wait.blocked() as f64).sum::<f64>()
+    };
+    let scale = (life.times().blocked.0 as f64 - sum(false)) / sum(true);
+    for wait in life.waits.iter_mut().filter(|wait| wait.blocked() > 0) {
+        let least = (wait.woken - wait.start) as f64;
+        wait.sampled.iter_mut().for_each(|it| it.weight = (f64::from(it.weight) * scale).max(least) as u32);
+    }
 }
 
 impl Index<ThreadId> for Timeline {

@@ -67,7 +67,7 @@ impl<'a> Case<'a> {
         let counts = |group: &Group| match self.timeline[group.site()].want {
             Want::Progress | Want::Turn => true,
             Want::Input if group.for_others > group.times.total() / 2 => true,
-            Want::Input | Want::Time => Some(group.role) == busiest,
+            Want::Input | Want::Time | Want::Unknown => Some(group.role) == busiest,
             Want::News | Want::Work | Want::End => false,
         };
         let (mut blame, counted) =
@@ -91,7 +91,8 @@ impl<'a> Case<'a> {
         let parts = || path.blame.waits.iter().map(|(&(thread, site), part)| (thread, site, part));
         let timers = parts().filter(|&(_, site, _)| is_timer(site));
         let slept: Tally<_> = timers.map(|(thread, _, part)| (thread, part.caused)).collect();
-        let awaited = parts().filter(|&(_, site, _)| !matches!(timeline[site].want, Want::End | Want::News));
+        let awaited = parts()
+            .filter(|&(_, site, _)| !matches!(timeline[site].want, Want::End | Want::News | Want::Unknown));
         let awaited = awaited.fold(0, |sum: u64, (.., part)| sum.saturating_add(part.relayed));
         let (&sleeper, time) =
             slept.top().filter(|&(_, time)| time > path.classes.total() / 2 && awaited < time / 4)?;
@@ -122,6 +123,7 @@ impl<'a> Case<'a> {
             Want::Input => group.for_others <= time / 2,
             Want::End => relayed == 0,
             Want::News => relayed <= time / NOTABLE || !is_working(),
+            Want::Unknown => !is_working(),
             Want::Work | Want::Time => true,
         }
     }

@@ -1,9 +1,12 @@
 //! A look at a blocked thread through /proc, which its owner may take without stopping it.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::path::Path;
 
 use dwell_format::wait_notes::Subject;
 use dwell_format::{Nanos, Tid};
@@ -21,7 +24,7 @@ const STACK_BYTES: usize = 16 << 10;
 const FEW_DESCRIPTORS: u64 = 2;
 const MAX_SOCKETS: usize = 10_000;
 
-/// What a thread was doing. It is true only if one wait lasted all the time from `began` to `ended`.
+/// What a thread was blocked in, at some moment from `began` to `ended`.
 #[derive(Debug)]
 pub struct Glimpse {
     pub began: Nanos,
@@ -39,42 +42,49 @@ pub struct Glimpses {
 impl Glimpses {
     /// `None` if the thread is running or gone, or we may not look.
     pub fn take(&mut self, tid: Tid) -> Option<Glimpse> {
-        let (began, directory) = (Nanos(Clock::Monotonic.now()), format!("/proc/{tid}"));
-        // The call's number, six arguments unless it is -1, and the stack and instruction pointers.
-        let line = fs::read_to_string(format!("{directory}/task/{tid}/syscall")).ok()?;
-        let mut words = line.split_whitespace();
-        let number = words.next()?.parse::<i64>().ok()?.cast_unsigned();
-        let values: Vec<_> =
-            words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
-        let [sp, ip] = *values.last_chunk().filter(|[_, ip]| *ip != 0)?;
-        let arguments = values.first_chunk::<4>().copied().unwrap_or_default();
-
-        let memory = File::open(format!("{directory}/mem")).ok()?;
+        let directory = format!("/proc/{tid}");
+        let (mut call, memory) = (
+            File::open(format!("{directory}/task/{tid}/syscall")).ok()?,
+            File::open(format!("{directory}/mem")).ok()?,
+        );
         let read = |address, most| {
             let mut bytes = vec![0; most];
             let count = memory.read_at(&mut bytes, address).unwrap_or(0);
             bytes.truncate(count);
             bytes
         };
+        // The call's number, six arguments unless it is -1, and the stack and instruction pointers.
+        let (began, mut line) = (Nanos(Clock::Monotonic.now()), [0; 256]);
+        let line = call.read(&mut line).ok().and_then(|count| str::from_utf8(&line[..count]).ok())?;
+        let ended = Nanos(Clock::Monotonic.now());
+        let mut words = line.split_whitespace();
+        let number = words.next()?.parse::<i64>().ok()?.cast_unsigned();
+        let values: Vec<_> =
+            words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+        let [sp, ip] = *values.last_chunk().filter(|[_, ip]| *ip != 0)?;
+        // The thread may wake at any moment, so the stack comes first.
+        let (stack, arguments) =
+            (read(sp, STACK_BYTES), values.first_chunk::<4>().copied().unwrap_or_default());
         let word = |address: u64| read(address, 4).first_chunk().map(|&word| u32::from_ne_bytes(word));
         let (abi, arch) = machine_of(sp, ip)?;
         let (place, [first, second, ..]) = (Place::of(abi, number), arguments);
         let futex =
             [0, 4, 8].map(|at| (place == Place::Futex).then(|| word(first.checked_add(at)?)).flatten());
         let mut waiting = Waiting::new(abi, number, arguments, futex.map(Option::unwrap_or_default));
-        let stack = read(sp, STACK_BYTES);
         let descriptor = match place {
             Place::Descriptor => Some(first as u32),
             Place::Polled if (1..=FEW_DESCRIPTORS).contains(&second) => word(first),
             Place::FirstPath | Place::SecondPath => {
                 let path = read(if place == Place::FirstPath { first } else { second }, 256);
                 waiting.call.object = path.split(|&byte| byte == 0).next().unwrap_or_default().to_vec();
+                let file = Path::new(&directory).join("cwd").join(OsStr::from_bytes(&waiting.call.object));
+                let is_pipe = fs::metadata(file).is_ok_and(|about| about.file_type().is_fifo());
+                waiting.call.subject = if is_pipe { Subject::Pipe } else { Subject::File };
                 None
             }
             _ => None,
         };
         let file = descriptor.and_then(|descriptor| file_behind(&format!("{directory}/fd/{descriptor}")));
-        let ended = Nanos(Clock::Monotonic.now());
         if let Some((subject, name, inode)) = file {
             let socket = (subject == Subject::Connected).then(|| self.socket(&directory, inode)).flatten();
             (waiting.call.subject, waiting.call.object) = socket.unwrap_or((subject, name));

@@ -20,6 +20,9 @@ use crate::Target;
 
 /// The time between looks. It is no round number, so that it keeps step with no program's timer.
 const PERIOD: Nanos = Nanos(3_070_000);
+/// A wait that has been seen is looked at again until it is this long. Switches are known a look late, so
+/// until then another wait may well have begun.
+const SETTLED: Nanos = Nanos(4 * PERIOD.0);
 /// How long one look may take. The threads that it doesn't reach come first in the next.
 const LOOK: Duration = Duration::from_millis(2);
 
@@ -103,7 +106,7 @@ impl Poller {
         }
     }
 
-    /// If the timer has run out, looks at each thread that is not known to be in a wait already seen.
+    /// If the timer has run out, looks at each thread that is not in a long wait already seen.
     pub fn look(&mut self) {
         if rustix::io::read(&self.timer, &mut [0; 8]).is_err() || self.span.1 < now() {
             return;
@@ -111,8 +114,8 @@ impl Poller {
         let (began, from) = (Instant::now(), self.next_to_look_at);
         let turn = self.threads.range(from..).chain(self.threads.range(..from));
         let is_unseen = |&(&tid, thread): &(&Tid, &Watched)| {
-            let absence = self.switches.absence(tid, Nanos(u64::MAX));
-            absence.is_none_or(|absence| thread.glimpses.last().is_none_or(|last| last.began < absence.start))
+            let long = self.switches.absence(tid, now()).filter(|it| it.end.since(it.start) > SETTLED);
+            long.is_none_or(|absence| thread.glimpses.last().is_none_or(|last| last.ended < absence.start))
         };
         for tid in Vec::from_iter(turn.filter(is_unseen).map(|(&tid, _)| tid)) {
             self.next_to_look_at = tid;
@@ -152,7 +155,7 @@ impl Poller {
             Body::Switch if misc.has(Misc::SWITCH_OUT) => {
                 let Some(thread) = self.threads.get_mut(&task.tid) else { return };
                 thread.cpu = id.cpu.unwrap_or(0);
-                thread.glimpses.retain(|glimpse| glimpse.began >= time);
+                thread.glimpses.retain(|glimpse| glimpse.ended >= time);
                 self.switches.leave(task.tid, time, misc.has(Misc::SWITCH_OUT_PREEMPT));
             }
             Body::Switch => {
@@ -222,7 +225,10 @@ impl Watched {
         let Absence { start, end, was_ready, likely_waker } = absence;
         let length = end.since(start);
         let past = self.glimpses.extract_if(.., |glimpse| glimpse.began < end);
-        let glimpse = past.filter(|glimpse| glimpse.began >= start && glimpse.ended <= end).last();
+        // Of several, one that the wait outlasted has the surest stack.
+        let glimpse = past
+            .filter(|glimpse| glimpse.ended >= start && !was_ready)
+            .min_by_key(|it| (it.began < start, it.began));
         let sampled = glimpse.as_ref().filter(|_| length < long && flags.is_empty());
         let sampled =
             sampled.map(|it| Sampled { offset: it.began.since(start).0 as u32, weight: PERIOD.0 as u32 });

@@ -6,6 +6,7 @@
 
 mod analysis;
 mod bench;
+mod idle_threads;
 mod inject;
 mod off_cpu;
 mod python;
@@ -24,6 +25,8 @@ const PARTS: &[(&str, Part)] = &[
     ("python", python::run),
     ("stat", stat::run),
     ("trace", redis::trace),
+    ("why", redis::why),
+    ("why-idle", idle_threads::run),
 ];
 
 fn main() -> Result<()> {

@@ -27,6 +27,10 @@ pub fn trace(bench: &Bench) -> Result<()> {
     compare(bench, ["", "strace -c -f -p", "perf trace -s -p", "dwell trace -s -p"])
 }
 
+pub fn why(bench: &Bench) -> Result<()> {
+    compare(bench, ["", "dwell why -p", "env DWELL_OFF_CPU_PATH=proc dwell why -p"])
+}
+
 /// The first of `watchers` is none. Each other is a command that takes a pid last.
 fn compare<const N: usize>(bench: &Bench, watchers: [&str; N]) -> Result<()> {
     println!("| Watcher | Requests a second | Kept |\n|---|---|---|");

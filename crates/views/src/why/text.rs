@@ -68,7 +68,7 @@ fn headline(answer: &Answer) -> Vec<String> {
         }
         None => lines.push(format!("{wall} Nothing was held up: every thread waited for work.")),
     }
-    if let Basis::Stopwatch(who) = &answer.basis {
+    if let (Basis::Stopwatch(who), true) = (&answer.basis, answer.deadlocks.is_empty()) {
         lines.push(format!(
             "  The run is as long as {} sleeps. This is what held the others up meanwhile.",
             thread(who)
@@ -161,7 +161,8 @@ fn wait_lines(waits: &Waits, answer: &Answer) -> Vec<String> {
     let waker = waits.waker.as_ref().map(|waker| {
         let who = waker.role.map_or_else(|| thread(&waker.who), |role| name(&answer.roles[role].name));
         let place = waker.stack.iter().find(|step| step.is_own).map(|own| format!(" in {}", step(own)));
-        format!("woken by {who}{}", place.unwrap_or_default())
+        let is_holder = waits.kind == Kind::Lock && !waits.is_for_signal && waker.stack.is_empty();
+        format!("{} by {who}{}", if is_holder { "held" } else { "woken" }, place.unwrap_or_default())
     });
     let details = callers(&waits.stack, false).into_iter().chain(waker);
     [first].into_iter().chain(details.map(|detail| format!("{:20}{detail}", ""))).collect()
@@ -227,9 +228,10 @@ fn list(names: impl Iterator<Item = String>) -> Option<String> {
     let mut names = Vec::from_iter(names);
     if names.len() > NAMES {
         let more = names.split_off(NAMES - 1).len();
-        names.push(format!("and {more} more"));
+        names.push(format!("{more} more"));
     }
-    (!names.is_empty()).then(|| names.join(", "))
+    let last = names.pop()?;
+    Some(if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) })
 }
 
 /// What the method can't tell, and how to get it.
