@@ -4,7 +4,7 @@ use dwell_format::{Nanos, Tid};
 use hashbrown::HashMap;
 
 /// A thread that left its CPU this shortly before another came back is taken to have woken it.
-const HANDOVER: Nanos = Nanos(50_000);
+const HANDOVER: Nanos = Nanos(150_000);
 
 /// One time off the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,7 +17,7 @@ pub struct Answer {
     pub roles: Vec<Role>,
     /// The most harmful come first, and the idle last.
     pub waits: Vec<Waits>,
-    /// `None` if every thread only waited for work.
+    /// `None` if every thread only waited for work, or the recording [lacks returns](Quality::lacks_returns).
     pub bottleneck: Option<Bottleneck>,
     /// In each, a thread waits for the next, and the last for the first.
     pub deadlocks: Vec<Vec<Stuck>>,
@@ -183,6 +183,8 @@ pub enum Method {
 #[allow(missing_docs)]
 pub struct Quality {
     pub method: Method,
+    /// Whether it tells when threads left their CPUs, but not when they came back.
+    pub lacks_returns: bool,
     pub has_wakers: bool,
     pub has_stacks: bool,
     /// Whether it tells where threads ran.

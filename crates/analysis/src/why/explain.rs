@@ -57,7 +57,8 @@ pub(super) fn explain(timeline: &Timeline, replay: &Replay) -> Option<Answer> {
         .enumerate()
         .map(|(rank, &(role, delay))| describe(&case, role, delay, busy.get(&rank).copied()));
     let roles: Vec<_> = roles.collect();
-    let bottleneck = bottleneck(&case, &verdict, &ranks).filter(|_| roles.iter().any(|role| !role.is_idle));
+    let is_known = !timeline.quality.lacks_returns && roles.iter().any(|role| !role.is_idle);
+    let bottleneck = bottleneck(&case, &verdict, &ranks).filter(|_| is_known);
 
     let thread = |(id, life): (ThreadId, &Life)| Thread {
         who: life.who(tables),

@@ -1,8 +1,9 @@
 //! The timeline of a recording of switch records, or of the scheduler's tracepoints.
 
 use dwell_format::attr::kind;
+use dwell_format::features::CommandLine;
 use dwell_format::wait_notes::{Account, WaitFlags};
-use dwell_format::{AttrFlags, Body, Misc, Nanos, Task, Tid};
+use dwell_format::{Attr, AttrFlags, Body, Misc, Nanos, Task, Tid};
 use dwell_replay::{Absence, Batch, Hit, Replay, Sideband, StackId, Switches, Tables};
 use dwell_tracepoint::{Field, Format};
 use hashbrown::HashMap;
@@ -59,9 +60,8 @@ impl FromSwitches {
     pub fn new(replay: &Replay, timeline: &mut Timeline) -> Result<Self, Error> {
         let events = &replay.header().events;
         let attrs = || events.iter().map(|event| &event.attr);
-        let format = |attr: &dwell_format::Attr| {
-            replay.tracing().filter(|_| attr.kind == kind::TRACEPOINT)?.format(attr.config)
-        };
+        let format =
+            |attr: &Attr| replay.tracing().filter(|_| attr.kind == kind::TRACEPOINT)?.format(attr.config);
         let tracepoints: Vec<_> = attrs().map(|attr| Tracepoint::of(format(attr)?)).collect();
         let has_records = attrs().any(|attr| attr.flags.contains(AttrFlags::CONTEXT_SWITCH));
         if !has_records && !tracepoints.iter().any(|it| matches!(it, Some(Tracepoint::Switch { .. }))) {
@@ -70,7 +70,14 @@ impl FromSwitches {
         timeline.quality.method = Method::Switches;
         timeline.quality.has_wakers =
             tracepoints.iter().any(|it| matches!(it, Some(Tracepoint::Wakeup { .. })));
-        let is_system_wide = !attrs().any(|attr| attr.flags.contains(AttrFlags::ENABLE_ON_EXEC));
+        // A recording of some threads has a switch to one of them only from another.
+        let line = replay.header().features.get::<CommandLine>().ok().flatten().unwrap_or_default().0;
+        let attaches = |word: &Vec<u8>| {
+            ["-p", "-t", "--pid", "--tid"].iter().any(|flag| word.starts_with(flag.as_bytes()))
+        };
+        let is_system_wide = !attrs().any(|attr| attr.flags.contains(AttrFlags::ENABLE_ON_EXEC))
+            && !line.iter().take_while(|word| *word != b"--").any(attaches);
+        timeline.quality.lacks_returns = !has_records && !is_system_wide;
         let (switches, waits, sites, held, latest) = Default::default();
         Ok(Self { tracepoints, has_records, is_system_wide, switches, waits, sites, held, latest })
     }
@@ -161,7 +168,7 @@ impl FromSwitches {
 
     /// Ends the accounts of the threads that are left. With a command, only it and its descendants count.
     pub fn finish(mut self, timeline: &mut Timeline) {
-        let sees_returns = self.has_records || self.is_system_wide;
+        let sees_returns = !timeline.quality.lacks_returns;
         let mut is_wanted = Vec::new();
         for thread in Vec::from_iter(timeline.all().map(|(thread, _)| thread)) {
             let life = &mut timeline[thread];

@@ -115,7 +115,7 @@ impl<'a> Case<'a> {
         let lives = || self.roles[group.role].threads.iter().map(|&thread| &self.timeline[thread]);
         let is_working = || {
             lives()
-                .any(|life| life.task.is_leader() || life.times().running.0 > life.times().observed.0 / 100)
+                .any(|life| self.is_command(life) || life.times().running.0 > life.times().observed.0 / 100)
         };
         match self.timeline[group.site()].want {
             _ if verdict.counted[index] || caused > time / NOTABLE => false,
@@ -138,6 +138,10 @@ impl<'a> Case<'a> {
             .iter()
             .zip(own.passes())
             .map(move |(&(_, frame, stack), passes)| (frame, stack, share(passes)))
+    }
+
+    fn is_command(&self, life: &Life) -> bool {
+        life.task.is_leader() && Some(life.task.pid) == self.timeline.command
     }
 
     /// Each role's time in running, waiting for a CPU, and waiting for locks, disks and answers.

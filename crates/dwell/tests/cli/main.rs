@@ -17,3 +17,4 @@ mod symbols;
 mod trace;
 mod usage;
 mod warnings;
+mod why;

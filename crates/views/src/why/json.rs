@@ -121,6 +121,7 @@ fn quality(quality: &Quality) -> Value {
             Method::Proc => "proc",
             Method::Switches => "switches",
         },
+        "returns": !quality.lacks_returns,
         "wakers": quality.has_wakers,
         "stacks": quality.has_stacks,
         "samples": quality.has_samples,

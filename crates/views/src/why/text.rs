@@ -66,6 +66,9 @@ fn headline(answer: &Answer) -> Vec<String> {
                     .map(|it| format!("  {it}")),
             );
         }
+        None if answer.quality.lacks_returns => lines.push(format!(
+            "{wall} The recording has threads leave their CPUs, but not come back. Add -a or --switch-events."
+        )),
         None => lines.push(format!("{wall} Nothing was held up: every thread waited for work.")),
     }
     if let (Basis::Stopwatch(who), true) = (&answer.basis, answer.deadlocks.is_empty()) {
@@ -120,7 +123,7 @@ fn role(answer: &Answer, index: usize, shows_idle: bool) -> Vec<String> {
             times.blocked,
             if times.runnable.is_some() { "blocked" } else { "blocked or waiting for a CPU" },
         )),
-        Some((times.unknown, "unknown")).filter(|(time, _)| time.0 > 0),
+        Some((times.unknown, "unknown")).filter(|(time, _)| time.0 > times.observed.0 / 1000),
     ];
     let (unit, size, decimals) = scale(times.observed);
     let part = |(time, what): (Nanos, &str)| format!("{:.decimals$} {what}", time.0 as f64 / size);
@@ -202,7 +205,7 @@ fn step(Step { function, line, .. }: &Step) -> String {
 }
 
 /// The roles that have no lines, and the waits for work of those that have.
-fn set_aside(answer: &Answer, shown: &[usize]) -> Vec<String> {
+fn set_aside(answer: &Answer, shown: &[usize]) -> Option<String> {
     let hidden = |is_idle| {
         answer
             .roles
@@ -216,12 +219,12 @@ fn set_aside(answer: &Answer, shown: &[usize]) -> Vec<String> {
         let idle = waits.fold(0, |sum: u64, waits| sum.saturating_add(waits.time.0));
         (idle > role.times.observed.0 / SMALL).then(|| format!("{} for {}", label(role), time(Nanos(idle))))
     });
-    let idle = hidden(true).map(|(_, role)| format!("{} throughout", label(role))).chain(partly);
-    let lists = [("Idle", list(idle)), ("Left out", list(hidden(false).map(|(_, role)| label(role))))];
-    lists
-        .into_iter()
-        .filter_map(|(title, names)| Some(format!("{title}: {} (--idle shows them)", names?)))
-        .collect()
+    let labels = |is_idle| list(hidden(is_idle).map(|(_, role)| label(role)));
+    let lists =
+        [("Idle throughout", labels(true)), ("Idle at times", list(partly)), ("Left out", labels(false))];
+    let parts: Vec<_> =
+        lists.into_iter().filter_map(|(title, names)| Some(format!("{title}: {}.", names?))).collect();
+    (!parts.is_empty()).then(|| format!("{} --idle shows all.", parts.join(" ")))
 }
 
 fn list(names: impl Iterator<Item = String>) -> Option<String> {

@@ -21,9 +21,13 @@ fn a_bad_threshold_is_refused_by_name() {
 fn without_privilege_the_capabilities_are_named() {
     need!(root);
     let sandbox = Sandbox::new();
-    let run = sandbox.try_run(&format!("{} dwell record --off-cpu -e dummy touch ran", sandbox.as_nobody()));
-    run.assert_refused("CAP_BPF");
-    assert!(!sandbox.path("ran").exists() && !sandbox.path("perf.data").exists());
+    let nobody = sandbox.as_nobody();
+    for line in ["DWELL_OFF_CPU_PATH=switch-out dwell record", "dwell record -a"] {
+        sandbox
+            .try_run(&format!("{nobody} env {line} --off-cpu -e dummy touch ran"))
+            .assert_refused("CAP_BPF");
+        assert!(!sandbox.path("ran").exists() && !sandbox.path("perf.data").exists());
+    }
 }
 
 #[test]

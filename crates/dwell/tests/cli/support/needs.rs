@@ -30,6 +30,14 @@ pub fn usual_paranoia() -> Result<(), &'static str> {
     (dwell_sys::limits::paranoid_level() == Some(2)).then_some(()).ok_or("kernel.perf_event_paranoid = 2")
 }
 
+/// A temporary directory whose files take a while to sync.
+pub fn disk() -> Result<(), &'static str> {
+    const TMPFS: u64 = 0x0102_1994;
+    let is_on_disk =
+        rustix::fs::statfs(std::env::temp_dir()).is_ok_and(|system| system.f_type as u64 != TMPFS);
+    is_on_disk.then_some(()).ok_or("a TMPDIR on a disk")
+}
+
 /// A current perf, which a sandbox's command lines call `perf`.
 pub fn reference_perf() -> Result<PathBuf, &'static str> {
     path_in("REFERENCE_PERF").ok_or("a current perf, named by REFERENCE_PERF")
