@@ -166,6 +166,10 @@ impl Stage for BuildIds {
         self.output.begin(header)
     }
 
+    fn gives_build_ids(&self) -> bool {
+        true
+    }
+
     fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error> {
         let is_by_samples = self.identified == Identified::Sampled;
         if record.kind() == Kind::SAMPLE {

@@ -12,8 +12,11 @@ const BEHIND: usize = 4;
 /// A writer, and the build ids that it has kept back for a file's header.
 type Written = (Writer, Vec<u8>);
 
+/// Records, and whether any may be a build id.
+type Batch = (Vec<u8>, bool);
+
 pub(crate) struct Output {
-    full: SyncSender<Vec<u8>>,
+    full: SyncSender<Batch>,
     empty: Receiver<Vec<u8>>,
     thread: JoinHandle<io::Result<Written>>,
 }
@@ -27,8 +30,9 @@ impl Output {
     }
 
     /// Takes whole records out of `records`.
-    pub fn write(self, records: &mut Vec<u8>) -> io::Result<Self> {
-        match self.full.send(std::mem::replace(records, self.empty.try_recv().unwrap_or_default())) {
+    pub fn write(self, has_build_ids: bool, records: &mut Vec<u8>) -> io::Result<Self> {
+        let records = std::mem::replace(records, self.empty.try_recv().unwrap_or_default());
+        match self.full.send((records, has_build_ids)) {
             Ok(()) => Ok(self),
             Err(_) => Err(self.join().err().unwrap_or_else(|| io::ErrorKind::WriteZero.into())),
         }
@@ -48,11 +52,11 @@ impl Output {
     }
 }
 
-fn write(mut writer: Writer, full: &Receiver<Vec<u8>>, empty: &Sender<Vec<u8>>) -> io::Result<Written> {
+fn write(mut writer: Writer, full: &Receiver<Batch>, empty: &Sender<Vec<u8>>) -> io::Result<Written> {
     let mut build_ids = Vec::new();
     let is_build_id = |record: &Record| record.kind() == Kind::BUILD_ID;
-    for mut records in full {
-        if !writer.is_pipe() && Record::each(&records).any(|record| is_build_id(&record)) {
+    for (mut records, has_build_ids) in full {
+        if has_build_ids && !writer.is_pipe() && Record::each(&records).any(|record| is_build_id(&record)) {
             let (ids, rest): (Vec<_>, Vec<_>) = Record::each(&records).partition(is_build_id);
             build_ids.extend(ids.iter().flat_map(|record| record.bytes()));
             rest.iter().try_for_each(|record| writer.write(record.bytes()))?;

@@ -6,6 +6,9 @@ use dwell_replay::rounds::{self, Message};
 use crate::output::Output;
 use crate::{Error, Stage};
 
+/// Enough to keep the stages busy while the reader sorts all that a large ring held.
+const ROUNDS_AHEAD: usize = 12;
+
 /// A recording and the stages to put it through.
 pub struct Pipeline {
     reader: Reader,
@@ -19,6 +22,8 @@ struct Flow {
     /// The latest time so far, and what that was when the last `FINISHED_ROUND` was written.
     latest: Nanos,
     settled: Nanos,
+    /// Whether any `BUILD_ID` record may have been given.
+    has_build_ids: bool,
 }
 
 impl Pipeline {
@@ -31,8 +36,9 @@ impl Pipeline {
             stages.push(Box::new(Unchanged));
         }
         stages.iter_mut().try_for_each(|stage| stage.begin(&mut header))?;
+        let has_build_ids = stages.iter().any(|stage| stage.gives_build_ids());
         let stages = stages.into_iter().map(|stage| (stage, Vec::new())).collect();
-        Ok(Self { reader, flow: Flow { stages, header, latest: Nanos(0), settled: Nanos(0) } })
+        Ok(Self { reader, flow: Flow { stages, header, latest: Nanos(0), settled: Nanos(0), has_build_ids } })
     }
 
     /// The header to start the output with.
@@ -44,7 +50,7 @@ impl Pipeline {
     pub fn run(self, writer: Writer) -> Result<Vec<String>, Error> {
         let Self { reader, mut flow } = self;
         let first = reader.header().clone();
-        let messages = rounds::spawn(reader).map_err(dwell_format::Error::from)?;
+        let messages = rounds::spawn(reader, ROUNDS_AHEAD).map_err(dwell_format::Error::from)?;
         let mut output = Output::spawn(writer).map_err(Error::Write)?;
         for message in messages {
             match message {
@@ -54,10 +60,13 @@ impl Pipeline {
                 Message::Round(round, header) => flow.pass(&round, &header)?,
                 Message::End(ending) => ending.fault.map_or(Ok(()), Err)?,
             }
-            output = output.write(flow.given()).map_err(Error::Write)?;
+            output = output.write(flow.has_build_ids, flow.given()).map_err(Error::Write)?;
         }
         flow.finish()?;
-        output.write(flow.given()).and_then(|output| output.finish(flow.header)).map_err(Error::Write)?;
+        output
+            .write(flow.has_build_ids, flow.given())
+            .and_then(|output| output.finish(flow.header))
+            .map_err(Error::Write)?;
         Ok(flow.stages.iter().flat_map(|(stage, _)| stage.notes()).collect())
     }
 }
@@ -68,6 +77,7 @@ impl Flow {
         for (index, record) in round.records().enumerate() {
             let kind = record.kind();
             // A stream names binaries as it goes. The writer has the rest of the header.
+            self.has_build_ids |= kind == Kind::BUILD_ID;
             let is_header = kind.is_header() && kind != Kind::BUILD_ID;
             if is_header || kind.is_compressed() || kind == Kind::FINISHED_ROUND {
                 continue;

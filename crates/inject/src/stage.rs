@@ -16,6 +16,11 @@ pub trait Stage {
     /// header only build ids do.
     fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error>;
 
+    /// Whether it may give `BUILD_ID` records of its own, which a file keeps in its header.
+    fn gives_build_ids(&self) -> bool {
+        false
+    }
+
     /// The earliest time of any record that it holds back.
     fn held_since(&self) -> Option<Nanos> {
         None

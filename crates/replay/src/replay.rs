@@ -79,6 +79,9 @@ impl Default for Options {
     }
 }
 
+/// How many rounds may wait for the replay.
+const ROUNDS_AHEAD: usize = 2;
+
 /// A recording being replayed.
 pub struct Replay {
     rounds: Option<Receiver<Message>>,
@@ -128,7 +131,7 @@ impl Replay {
             options,
         };
         replay.adopt(header)?;
-        replay.rounds = Some(rounds::spawn(reader).map_err(dwell_format::Error::from)?);
+        replay.rounds = Some(rounds::spawn(reader, ROUNDS_AHEAD).map_err(dwell_format::Error::from)?);
         Ok(replay)
     }
 

@@ -5,9 +5,6 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use dwell_format::{Error, Header, Ordered, Reader, Round, Skipped};
 
-/// How many rounds may wait for the replay.
-const AHEAD: usize = 2;
-
 /// What the reading thread sends.
 pub enum Message {
     /// Records in the order of time, and the header as far as they have made it.
@@ -28,9 +25,9 @@ pub struct Ending {
     pub fault: Option<Error>,
 }
 
-/// Starts reading. The thread ends when the receiver is dropped.
-pub fn spawn(reader: Reader) -> std::io::Result<Receiver<Message>> {
-    let (sender, receiver) = sync_channel(AHEAD);
+/// Starts reading, up to `ahead` rounds before the receiver. The thread ends when that is dropped.
+pub fn spawn(reader: Reader, ahead: usize) -> std::io::Result<Receiver<Message>> {
+    let (sender, receiver) = sync_channel(ahead);
     std::thread::Builder::new().name("read".into()).spawn(move || read(reader, &sender))?;
     Ok(receiver)
 }

@@ -39,7 +39,7 @@ fn compare<const N: usize>(bench: &Bench, watchers: [&str; N]) -> Result<()> {
         let count: f64 = served.trim().parse().with_context(|| format!("redis-cli printed {served:?}"))?;
         Ok(count / f64::from(SECONDS))
     };
-    let rates = in_turn(5, &watchers, rate)?.map(median);
+    let rates = in_turn(7, &watchers, rate)?.map(median);
     for (watcher, rate) in watchers.iter().zip(rates) {
         let name = if watcher.is_empty() { "None".into() } else { format!("`{watcher}`") };
         println!("| {name} | {rate:.0} | {:.0}% |", 100.0 * rate / rates[0]);

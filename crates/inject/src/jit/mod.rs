@@ -143,6 +143,10 @@ impl Stage for Jit {
         self.follower.begin(header)
     }
 
+    fn gives_build_ids(&self) -> bool {
+        true
+    }
+
     fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error> {
         if record.kind() == Kind::TIME_CONV
             && let Some(Note::TimeConversion(conversion)) = Note::parse(record)?
