@@ -76,14 +76,6 @@ struct task_struct___files {
     struct files_struct *files;
 } RELOCATED;
 
-/* What is at a place in the kernel, or zero. */
-#define KERNEL(place)                                  \
-    ({                                                 \
-        typeof(place) value_ = 0;                      \
-        read_kernel(&value_, sizeof value_, &(place)); \
-        value_;                                        \
-    })
-
 static long (*const read_kernel_string)(void *to, u32 size, const void *from) = (void *)115;
 
 /* The size is read back each time, so that the verifier finds every turn of a loop alike. */

@@ -133,6 +133,14 @@ static struct task_struct *(*const current_task)(void) = (void *)158;
 static void *(*const task_registers)(struct task_struct *task) = (void *)175;
 static long (*const read_task)(void *to, u32 size, u64 from, struct task_struct *task, u64 flags) = (void *)191;
 
+/* What is at a place in the kernel, or zero. */
+#define KERNEL(place)                                  \
+    ({                                                 \
+        typeof(place) value_ = 0;                      \
+        read_kernel(&value_, sizeof value_, &(place)); \
+        value_;                                        \
+    })
+
 /* The field is an int in some kernels and a byte in others. Its first byte serves for both. */
 INLINE bool is_on_cpu(struct task_struct *task)
 {

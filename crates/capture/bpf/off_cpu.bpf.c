@@ -8,6 +8,7 @@
  * after the wait, and only if the wait is to be sent. Elsewhere `on_switch` sets it aside before each wait.
  */
 #include "off_cpu_wait.h"
+#include "owners.h"
 
 u64 accounts_opened;
 
@@ -16,9 +17,12 @@ INLINE bool is_target(struct task_struct *task)
     return settings.scope == SCOPE_EVERYTHING ? is_stranger(task) : is_listed(task, settings.scope);
 }
 
-INLINE bool is_watched_cpu(u32 cpu)
+/* Whether a wait that begins now on `cpu` counts. */
+INLINE bool is_watched(struct task_struct *task, u32 cpu)
 {
-    return !settings.filters_cpus || settings.cpus[cpu / 64 % (MAX_CPUS / 64)] >> cpu % 64 & 1;
+    return (!settings.filters_cpus || settings.cpus[cpu / 64 % (MAX_CPUS / 64)] >> cpu % 64 & 1) &&
+           (settings.user == -1ull || user_of(task) == settings.user) &&
+           (!settings.cgroups[0] || is_in_cgroups(task, settings.cgroups, MAX_CGROUPS));
 }
 
 INLINE struct clock *clock_of(struct task_struct *task)
@@ -64,7 +68,7 @@ INLINE void switch_out(void *context, struct task_struct *task, struct clock *cl
     clock->awaits_first_wait = false;
 
     u32 cpu = task->thread_info.cpu;
-    if (task->flags & TASK_EXITING || now >= ONCE(end_time) || !is_watched_cpu(cpu))
+    if (task->flags & TASK_EXITING || now >= ONCE(end_time) || !is_watched(task, cpu))
         return;
     if (settings.copies_at_switch_out)
         set_stack_aside(&clock->aside, task, false);
@@ -203,7 +207,7 @@ int begin(struct task_iteration *iteration)
     struct clock *clock = clock_of(task);
     u64 ran_ns = task->se.sum_exec_runtime;
     u32 cpu = task->thread_info.cpu;
-    if (!clock || !clock->awaits_first_wait || task->flags & TASK_EXITING || is_on_cpu(task) || !is_watched_cpu(cpu))
+    if (!clock || !clock->awaits_first_wait || task->flags & TASK_EXITING || is_on_cpu(task) || !is_watched(task, cpu))
         return 0;
     if (settings.copies_at_switch_out)
         set_stack_aside(&clock->aside, task, true);
@@ -224,13 +228,13 @@ INLINE void write_out(struct task_iteration *iteration, void *message, u64 size)
     seq_write(iteration->meta->seq, message, size);
 }
 
-/* Ends the recording, and writes each clock with its open wait. It changes no clock, so it can run beside
- * the other programs: a thread that returns meanwhile sends the same span of its clock itself. */
+/* Writes each clock with its open wait, and if asked ends the recording. It changes no clock, so it can run
+ * beside the other programs: a thread that returns meanwhile sends the same span of its clock itself. */
 SECTION("iter.s/task")
 int flush(struct task_iteration *iteration)
 {
     u64 now = monotonic_ns();
-    if (end_time > now)
+    if (end_time > now && requested(REQUEST_END))
         ONCE(end_time) = now;
 
     struct task_struct *task = iteration->task;
@@ -247,7 +251,7 @@ int flush(struct task_iteration *iteration)
     fill_totals(&totals, clock, now);
     u64 since = ONCE(clock->off_since), wait_ns = since ? length_of(since, inferred_return(task, clock, now)) : 0;
     if (wait_ns) {
-        fill_header(&message->header, clock, end_time);
+        fill_header(&message->header, clock, totals.time);
         if (settings.explains && clock->state)
             write_out(iteration, message, fill_call(message, task, REMOTE));
         u64 size = fill_stacks(message, iteration, task, clock, REMOTE);

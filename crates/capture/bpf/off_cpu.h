@@ -5,7 +5,7 @@
 #include "targets.h"
 #include "user_stack.h"
 
-enum { MAX_KERNEL_FRAMES = 127, MAX_CPUS = 8192, MAX_CALLS = 512 };
+enum { MAX_KERNEL_FRAMES = 127, MAX_CPUS = 8192, MAX_CALLS = 512, MAX_CGROUPS = 8 };
 
 /* Which argument of a call says what it waits for. */
 enum subject { SUBJECT_NONE, SUBJECT_DESCRIPTOR, SUBJECT_FIRST_PATH, SUBJECT_SECOND_PATH, SUBJECT_POLLED, SUBJECT_FUTEX };
@@ -21,6 +21,8 @@ struct settings {
     u32 copies_at_switch_out;
     u32 filters_cpus;
     u64 explains; /* Whether waits come with their calls and wakers. */
+    u64 user;     /* The only one whose waits count, or -1. */
+    u64 cgroups[MAX_CGROUPS]; /* The only ones in which they do, unless the first is 0. */
     u64 cpus[MAX_CPUS / 64];
     u8 subjects[2][MAX_CALLS]; /* For 64-bit and for 32-bit calls. */
 };
@@ -46,7 +48,9 @@ struct header {
     u32 pid, tid;  /* As the recorder's pid namespace sees them. */
     u32 cpu;       /* The CPU that the thread left. */
     u32 kernel_frames;
-    u32 kind, flags, waker;
+    u32 kind;
+    u32 flags; /* In totals, whether they are the last. */
+    u32 waker;
     u32 inner_tid; /* As its own pid namespace sees it. */
 };
 

@@ -63,13 +63,22 @@ struct {
     MAP_TYPE(value, struct losses);
 } losses SECTION(".maps");
 
-/* How many times user space wants the period doubled, to bound the rate of messages that explain. */
+/* What user space asks for: how many times the period is doubled, to bound the rate of messages that explain,
+ * and whether the next `flush` ends the recording. */
+enum request { REQUEST_DOUBLINGS, REQUEST_END, REQUESTS };
+
 struct {
     MAP_NUMBER(type, MAP_ARRAY);
-    MAP_NUMBER(max_entries, 1);
+    MAP_NUMBER(max_entries, REQUESTS);
     MAP_TYPE(key, u32);
     MAP_TYPE(value, u64);
-} doublings SECTION(".maps");
+} requests SECTION(".maps");
+
+INLINE u64 requested(u32 request)
+{
+    u64 *value = map_lookup(&requests, &request);
+    return value ? *value : 0;
+}
 
 /* Programs that can interrupt one another each build their messages in a desk of their own. */
 enum desk_user { DESK_SCHEDULER, DESK_EXEC, DESK_EXIT, DESK_ITERATOR, DESK_WAKING, DESKS };
@@ -156,9 +165,7 @@ enum { FINEST_SHIFT = 20 };
 
 INLINE u32 period_shift(void)
 {
-    u32 only = 0;
-    u64 *count = map_lookup(&doublings, &only);
-    return FINEST_SHIFT + (count ? *count & 15 : 0);
+    return FINEST_SHIFT + (requested(REQUEST_DOUBLINGS) & 15);
 }
 
 INLINE u64 point_in(u64 stratum, u32 shift)

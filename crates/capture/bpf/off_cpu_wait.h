@@ -76,10 +76,11 @@ INLINE void close_account(void *context, struct task_struct *task, struct clock 
     if (clock->off_since)
         close_wait(context, task, clock, now, MOVED_ON, desk_user);
     clock->is_closed = true;
-    if (settings.explains ? !clock->account || !begin_time : clock->total_ns == clock->sent_ns)
+    if (!clock->account || !begin_time || (!settings.explains && !clock->total_ns))
         return;
     struct header header;
     fill_totals(&header, clock, now);
+    header.flags = true;
     if (!send(&header, sizeof header, ring_fill()))
         COUNT_LOSS(stray_ns, clock->total_ns - clock->sent_ns);
     clock->sent_ns = clock->total_ns;

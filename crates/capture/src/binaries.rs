@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use dwell_format::features::BuildId;
-use dwell_format::{Misc, Pid, Reader, SampleType};
-use dwell_replay::{DsoId, DsoKind, Dsos, Options, Replay};
-use dwell_symbols::{Cache, CacheError, Search};
+use dwell_format::{FileIdentity, Misc, Pid, Reader, SampleType};
+use dwell_replay::{Dso, DsoId, DsoKind, Dsos, Options, Replay};
+use dwell_symbols::{Cache, CacheError, Key, Search, StandIns, Wanted};
 
 const VDSO: &[u8] = b"[vdso]";
 
@@ -22,27 +24,46 @@ pub enum Listed {
     Mapped,
 }
 
-/// The build ids of the binaries in a recording just made on this machine, which need not be
-/// finished. Where stack copies hide the callers, every mapped binary is listed.
-pub fn build_ids(recording: File, listed: Listed) -> Result<Vec<BuildId>, dwell_replay::Error> {
+/// What a recording needs in order to be named later.
+#[derive(Debug, Default)]
+pub struct Needs {
+    /// The binaries that have build ids.
+    pub build_ids: Vec<BuildId>,
+    /// The files that no cache can keep, and that are no longer at their paths. Each has what it stands for.
+    pub to_carry: Vec<(Key, Vec<u8>)>,
+}
+
+/// The needs of a recording just made on this machine, which need not be finished. Where stack copies hide
+/// the callers, every mapped binary is listed.
+pub fn needs_of(recording: File, listed: Listed, held: Arc<StandIns>) -> Result<Needs, dwell_replay::Error> {
     let reader = Reader::from_file(recording)?;
     let has_copies =
         reader.header().events.iter().any(|it| it.attr.sample_type.contains(SampleType::STACK_USER));
     let all = has_copies || listed == Listed::Mapped;
     let max_stack = if all { 0 } else { usize::from(u16::MAX) };
-    let mut replay =
-        Replay::new(reader, Options { search: Search::default(), max_stack, ..Options::default() })?;
+    let search = Search { stand_ins: held, ..Search::default() };
+    let mut replay = Replay::new(reader, Options { search, max_stack, ..Options::default() })?;
     // After the last record comes the complaint that the file is not finished.
     while let Ok(Some(_)) = replay.next_batch() {}
     let tables = replay.tables();
     let sampled = tables.sampled_dsos();
     let dsos = tables.machine().dsos();
-    let wanted = dsos.iter().map(|(id, _)| id).filter(|id| all || sampled.contains(id));
-    let mut seen = BTreeSet::new();
-    Ok(wanted
-        .filter_map(|id| entry(dsos, id))
-        .filter(|it| seen.insert((it.path.clone(), it.id.clone())))
-        .collect())
+    let (mut needs, mut seen) = (Needs::default(), BTreeSet::new());
+    for (id, dso) in dsos.iter().filter(|(id, _)| all || sampled.contains(id)) {
+        match entry(dsos, id) {
+            Some(entry) => needs.build_ids.extend(seen.insert((entry.path.clone(), entry.id.clone())).then_some(entry)),
+            None if matches!(dso.kind, DsoKind::File | DsoKind::Jitdump) && !is_at_its_path(dso) => {
+                needs.to_carry.extend(dsos.files_to_carry(id).into_iter().map(|(key, file)| (key, file.into_owned())));
+            }
+            None => {}
+        }
+    }
+    Ok(needs)
+}
+
+fn is_at_its_path(dso: &Dso) -> bool {
+    let FileIdentity::Inode { number, .. } = dso.identity() else { return true };
+    !dso.path.starts_with(b"/") || std::fs::metadata(OsStr::from_bytes(&dso.path)).is_ok_and(|it| it.ino() as u32 == number as u32)
 }
 
 fn entry(dsos: &Dsos, id: DsoId) -> Option<BuildId> {
@@ -59,13 +80,16 @@ fn entry(dsos: &Dsos, id: DsoId) -> Option<BuildId> {
 }
 
 /// Copies into `cache` the binaries that it lacks, and returns what went wrong with any.
-pub fn cache_binaries(binaries: &[BuildId], cache: &Cache) -> Vec<CacheError> {
+pub fn cache_binaries(binaries: &[BuildId], held: &StandIns, cache: &Cache) -> Vec<CacheError> {
     let add = |binary: &BuildId| {
         let path = Path::new(OsStr::from_bytes(&binary.path));
         match binary.path.as_slice() {
             _ if binary.misc == Misc::KERNEL => cache.add_kallsyms(),
             VDSO => cache.add_vdso(),
-            _ => cache.add_binary_as(path, path, Some(&binary.id)),
+            _ => {
+                let source = held.path(&Key::of(&Wanted { build_id: Some(&binary.id), ..Wanted::default() }));
+                cache.add_binary_as(source.as_deref().unwrap_or(path), path, Some(&binary.id))
+            }
         }
     };
     let lacking = binaries.iter().filter(|binary| !cache.contains(&binary.id));

@@ -1,7 +1,8 @@
 //! The namespaces and control groups that exist now.
 
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -30,6 +31,32 @@ pub(crate) fn cgroups() -> Option<Vec<(u64, PathBuf)>> {
         groups.push((about.ino(), Path::new("/").join(group)));
     }
     Some(groups)
+}
+
+/// An open control group, in the hierarchy that perf events follow.
+#[derive(Debug)]
+pub struct Cgroup {
+    pub(crate) name: String,
+    pub(crate) path: PathBuf,
+    pub(crate) directory: File,
+}
+
+impl Cgroup {
+    /// Opens the group at `name` below the hierarchy's root.
+    pub fn open(name: &str) -> io::Result<Self> {
+        let open = || {
+            let mounts = fs::read("/proc/self/mounts")?;
+            let root = hierarchy(&mounts).ok_or_else(|| io::Error::other("no cgroup file system is mounted"))?;
+            let path = root.join(name.trim_start_matches('/'));
+            Ok(Self { name: name.into(), directory: File::open(&path)?, path })
+        };
+        open().map_err(|cause: io::Error| io::Error::new(cause.kind(), format!("cannot open the cgroup '{name}': {cause}")))
+    }
+
+    /// The number by which the kernel knows it.
+    pub(crate) fn id(&self) -> u64 {
+        self.directory.metadata().map_or(0, |about| about.ino())
+    }
 }
 
 /// The controller is in the unified hierarchy unless an older one has claimed it.

@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use dwell_format::checkpoint::path_beside;
 use tempfile::TempPath;
 
 /// An output that is known to be writable.
@@ -39,11 +40,15 @@ impl Destination {
         Self::stdout().and_then(|out| out.file.metadata()).is_ok_and(|about| about.file_type().is_fifo())
     }
 
-    /// A file that only its owner can read. A named pipe, a device or an empty file is written in
-    /// place, and a symbolic link is followed.
+    /// A file that only its owner can read. A named pipe, a device or an empty file of ours is written in
+    /// place, and a symbolic link is followed if it is ours or root's.
     pub fn path(path: &Path) -> io::Result<Self> {
+        let is_trusted = |about: &fs::Metadata| [0, rustix::process::geteuid().as_raw()].contains(&about.uid());
+        if fs::symlink_metadata(path).is_ok_and(|link| link.is_symlink() && !is_trusted(&link)) {
+            return Err(io::Error::other("it is a symbolic link that belongs to another user"));
+        }
         match fs::metadata(path) {
-            Ok(about) if about.is_file() && about.len() > 0 => Self::staged(fs::canonicalize(path)?),
+            Ok(about) if about.is_file() && (about.len() > 0 || !is_trusted(&about)) => Self::staged(fs::canonicalize(path)?),
             Ok(about) => {
                 let file = File::options().read(about.is_file()).write(true).open(path)?;
                 if about.is_file() {
@@ -90,7 +95,7 @@ impl Destination {
     /// Takes the name, and keeps an earlier file under the same name plus `.old`.
     pub fn commit(&mut self) -> io::Result<()> {
         if let Name::Staged { present, wanted } = std::mem::replace(&mut self.name, Name::Fixed) {
-            let displaced = match fs::rename(&wanted, with_suffix(&wanted, OLD)) {
+            let displaced = match rename(&wanted, &with_suffix(&wanted, OLD)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 renamed => renamed.is_ok(),
             };
@@ -101,17 +106,29 @@ impl Destination {
     }
 
     /// After a failure, gives the name back to the earlier file, so that trying again cannot push that
-    /// one out. Returns where the failed recording is now, if it was moved.
+    /// one out. Returns where the failed recording is now.
     pub fn withdraw(self) -> Option<PathBuf> {
         let Name::Taken { path, displaced } = self.name else { return None };
         let aside = with_suffix(&path, ".partial");
-        fs::rename(&path, &aside).ok()?;
-        if displaced {
-            // If this fails too, the earlier file is still whole under its other name.
-            let _ = fs::rename(with_suffix(&path, OLD), &path);
+        if !displaced || rename(&path, &aside).is_err() {
+            return Some(path);
         }
+        // If this fails too, the earlier file is still whole under its other name.
+        let _ = rename(&with_suffix(&path, OLD), &path);
         Some(aside)
     }
+
+    /// The file's own path, once it has taken it.
+    pub fn taken_path(&self) -> Option<&Path> {
+        if let Name::Taken { path, .. } = &self.name { Some(path) } else { None }
+    }
+}
+
+/// A recording that was never finished takes its summed samples along.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    let _ = fs::rename(path_beside(from), path_beside(to));
+    Ok(())
 }
 
 const OLD: &str = ".old";

@@ -1,7 +1,7 @@
 //! Turns the running kernel into a stream of perf records.
 //!
 //! ```no_run
-//! use dwell_capture::{Recorder, Selection, Session, Settings, Target, Tasks};
+//! use dwell_capture::{Recorder, Rules, Selection, Session, Settings, Target, Tasks};
 //! use dwell_sys::{Signals, Workload, WorkloadOutput};
 //!
 //! let signals = Signals::catch_endings()?;
@@ -12,17 +12,20 @@
 //! let recorder = Recorder::open(&events, target, Settings::default(), Vec::new())?;
 //!
 //! let mut records = Vec::new();
-//! let (_, summary) = Session::start(recorder, Some(&mut workload), &signals, None)?.run(&mut records)?;
+//! let (_, summary) = Session::start(recorder, Some(&mut workload), &signals, Rules::default())?.run(&mut records)?;
 //! println!("{} samples in {} bytes", summary.tally.samples, records.len());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backpressure;
 mod binaries;
 pub mod call_programs;
 mod containers;
+mod control;
 pub mod counting;
 mod destination;
 mod error;
+mod holder;
 pub mod host;
 mod kernel_text;
 mod live;
@@ -44,17 +47,22 @@ pub mod summary;
 mod synthesize;
 mod tally;
 mod target;
+mod users;
 
-pub use binaries::{Listed, build_ids, cache_binaries};
+pub use binaries::{Listed, Needs, cache_binaries, needs_of};
+pub use containers::Cgroup;
+pub use control::{Control, ControlError};
 pub use destination::Destination;
 pub use error::RecordError;
 pub use open::OpenError;
 pub use plan::Selection;
-pub use recorder::{Recorder, Summary};
+pub use recorder::{Checkpoint, Recorder, Summary};
 pub use registers::{RegisterSet, UnknownRegister};
-pub use session::{Ending, Session};
-pub use settings::{CallGraph, CallGraphError, Level, Rate, Settings};
-pub use sink::{Background, Sink};
+pub use rings::Drainer;
+pub use session::{Ending, Rules, Session};
+pub use settings::{CallGraph, CallGraphError, Level, Rate, Settings, Synthesis};
+pub use sink::{Background, Notice, Sink};
 pub use source::{Source, SourceError, Watch};
 pub use tally::Tally;
 pub use target::{Target, TargetError, Tasks, Thread};
+pub use users::owner_of;

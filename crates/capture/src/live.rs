@@ -1,15 +1,15 @@
 //! Understanding records while they are recorded: following the machine, and unwinding stacks.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dwell_format::record::MAX_SIZE;
 use dwell_format::{Event, Events, Kind, Nanos, Put, Record, Sample, Words, context};
 use dwell_replay::{Machine, Unwinding};
-use dwell_symbols::Search;
+use dwell_symbols::{Search, StandIns};
 use dwell_sys::Clock;
 
 use crate::order::Backlog;
-use crate::rings::Rings;
 use crate::{Source, SourceError};
 
 /// The most user frames in an unwound chain, unless the event sets its own limit.
@@ -41,7 +41,7 @@ struct Interpreter {
 
 impl Live {
     /// `unwound` says which of the `opened` events are rewritten as the `stored` ones.
-    pub fn new(opened: Events, stored: &[Event], unwound: &[bool], keeps_switches: bool) -> Self {
+    pub fn new(opened: Events, stored: &[Event], unwound: &[bool], keeps_switches: bool, held: Arc<StandIns>) -> Self {
         let reader = Interpreter {
             opened,
             unwound: stored
@@ -50,7 +50,7 @@ impl Live {
                 .map(|(event, unwound)| unwound.then(|| event.clone()))
                 .collect(),
             // The files are on this machine, and asking a server would let the rings overflow.
-            machine: Machine::new(Search::default()),
+            machine: Machine::new(Search { stand_ins: held, ..Search::default() }),
             unwinding: Unwinding::default(),
             frames: Vec::new(),
             chain: Vec::new(),
@@ -69,10 +69,10 @@ impl Live {
         Record::each(records).for_each(|record| self.reader.apply(record));
     }
 
-    /// Appends every record that was in a ring or a source when this was called.
+    /// Appends every record that was in a source, or in the rings that `rings` empties, when this was called.
     pub fn drain(
         &mut self,
-        rings: &mut Rings,
+        mut rings: impl FnMut(&mut Vec<u8>),
         sources: &mut [Box<dyn Source>],
         out: &mut Vec<u8>,
     ) -> Result<(), SourceError> {
@@ -82,9 +82,9 @@ impl Live {
         }
         // A source may have news while the rings have none. With sources, all times are on this clock.
         let now = Nanos(if sources.is_empty() { 0 } else { Clock::Monotonic.now() });
-        let horizon = self.backlog.take(&self.reader.opened, |bytes| rings.drain(bytes)).max(now);
+        let horizon = self.backlog.take(&self.reader.opened, &mut rings).max(now);
         sources.iter_mut().try_for_each(|source| source.collect())?;
-        self.backlog.take(&self.reader.opened, |bytes| rings.drain(bytes));
+        self.backlog.take(&self.reader.opened, &mut rings);
         self.backlog.release(horizon, |record| {
             let Interpreter { opened, machine, .. } = &self.reader;
             if record.kind() != Kind::SAMPLE
@@ -105,8 +105,8 @@ impl Live {
 
     /// A stored chain cannot say that it was cut, so this is said now. A few always are, in an exec
     /// or in code without unwind rules.
-    pub fn warning(&self) -> Option<String> {
-        let Interpreter { stacks, cut_stacks, .. } = self.reader;
+    pub fn take_warning(&mut self) -> Option<String> {
+        let [stacks, cut_stacks] = [&mut self.reader.stacks, &mut self.reader.cut_stacks].map(std::mem::take);
         (cut_stacks > 10 && cut_stacks * 100 > stacks).then(|| {
             format!(
                 "{cut_stacks} of {stacks} stacks lack their outer callers: copy more (--call-graph unwind,65528), \

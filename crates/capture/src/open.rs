@@ -1,13 +1,14 @@
 //! Opening events, and settling for less where the machine or our privileges demand it.
 
 use std::io;
+use std::sync::Arc;
 
 use dwell_format::attr::{kind, software};
 use dwell_format::{Attr, AttrFlags, ReadFormat, SampleType};
 use dwell_sys::limits::{self, Capability};
 use dwell_sys::{Counter, Scope};
 
-use crate::Target;
+use crate::{Cgroup, Target};
 
 /// One event as it is asked of the kernel.
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ pub struct Request {
     pub any_precision: bool,
     /// Whether it may leave out the kernel if we may not watch that.
     pub any_privilege: bool,
+    /// The control group that it is limited to.
+    pub cgroup: Option<Arc<Cgroup>>,
 }
 
 /// Why an event could not be opened.
@@ -72,6 +75,22 @@ pub(crate) fn drop_unknown_extras(requests: &mut [Request]) {
         remove(&mut probe);
         requests.iter_mut().for_each(|request| remove(&mut request.attr));
     }
+}
+
+/// Narrows the target to as many threads as there are descriptors for. Returns how many will then be left free.
+pub(crate) fn fit_descriptors(requests: &[Request], target: &mut Target, warnings: &mut Vec<String>) -> usize {
+    /// For the output, BPF and the binaries.
+    const RESERVE: usize = 48;
+    let limit = usize::try_from(limits::raise_descriptor_limit()).unwrap_or(usize::MAX);
+    let needed = |target: &Target| requests.iter().map(|request| target.scopes_on(&request.cpus).len()).sum::<usize>();
+    let (room, threads) = (limit.saturating_sub(RESERVE), target.threads().len());
+    let fitting = room.saturating_mul(threads) / needed(target).max(1);
+    if (1..threads).contains(&fitting) {
+        let wanted = needed(target) + RESERVE;
+        warnings.push(format!("only the busiest {fitting} of {threads} threads are sampled: all need `ulimit -n {wanted}`"));
+        target.narrow_to(fitting);
+    }
+    limit.saturating_sub(needed(target))
 }
 
 /// Opens every request, and changes those that had to settle for less. `warnings` says what that cost.
@@ -125,7 +144,8 @@ fn open_one(request: &Request, target: &Target, leaders: Option<&Counters>) -> i
     };
     let mut counters = Vec::with_capacity(places.len());
     for (scope, leader) in places {
-        match Counter::open(&attr, scope, leader) {
+        let in_cgroup = |cgroup: &Arc<Cgroup>| Counter::open_in_cgroup(&attr, &cgroup.directory, scope.cpu, leader);
+        match request.cgroup.as_ref().map_or_else(|| Counter::open(&attr, scope, leader), in_cgroup) {
             Ok(counter) => counters.push((scope, counter)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
             Err(error) => return Err(error),

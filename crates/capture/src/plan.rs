@@ -8,7 +8,7 @@ use dwell_sys::{Clock, limits};
 use dwell_tracepoint::Tracefs;
 
 use crate::open::{Request, drop_unknown_extras};
-use crate::rings::RingSize;
+use crate::rings::{Lane, RingSize};
 use crate::sampling::{add_basics, call_graph_of, obstacle, sampling_attr};
 use crate::{CallGraph, RecordError, Settings, Target};
 
@@ -21,6 +21,9 @@ const TRACKING: AttrFlags = AttrFlags::MMAP
     .union(AttrFlags::KSYMBOL)
     .union(AttrFlags::BPF_EVENT)
     .union(AttrFlags::BUILD_ID);
+
+/// All that a tracker reports but context switches, which can be as many as samples.
+const DEPUTED: AttrFlags = TRACKING.union(AttrFlags::MMAP_DATA).union(AttrFlags::NAMESPACES).union(AttrFlags::CGROUP);
 
 /// A group of events to record.
 #[derive(Clone, Debug)]
@@ -37,8 +40,10 @@ pub(crate) struct Plan {
     pub requests: Vec<Request>,
     /// For each request, whether its stacks are unwound while recording.
     pub unwound: Vec<bool>,
-    /// The request that has [`TRACKING`].
+    /// The request that has [`TRACKING`], as far as readers know.
     pub tracker: usize,
+    /// Whether the last request does that in its place, with a ring of its own. Readers don't see that one.
+    pub has_deputy: bool,
     pub ring_size: RingSize,
     groups: Vec<features::Group>,
     clock: Option<Clock>,
@@ -67,6 +72,7 @@ impl Plan {
             clock,
             keeps_registers,
             tracker: 0,
+            has_deputy: false,
             ring_size: RingSize::AtMost(1),
         };
         for selection in selections {
@@ -74,10 +80,61 @@ impl Plan {
         }
         plan.limit_frequencies(settings, warnings)?;
         plan.choose_tracker(target, settings);
-        plan.harmonize(has_sources);
+        plan.harmonize(has_sources, settings);
         plan.size_rings(target, settings);
         drop_unknown_extras(&mut plan.requests);
+        plan.add_deputy(target, settings);
         Ok(plan)
+    }
+
+    /// How many requests readers see.
+    pub fn shown(&self) -> usize {
+        self.requests.len() - usize::from(self.has_deputy)
+    }
+
+    /// The ring that each request writes to.
+    pub fn lanes(&self) -> Vec<Lane> {
+        let lane = |(index, request): (usize, &Request)| match request.attr.flags.contains(AttrFlags::WRITE_BACKWARD) {
+            _ if index == self.shown() => Lane::Sideband,
+            true => Lane::Overwritten,
+            false => Lane::Samples,
+        };
+        self.requests.iter().enumerate().map(lane).collect()
+    }
+
+    /// The events that records belong to, given each request's ids. The deputy's are the tracker's.
+    pub fn events(&self, ids: Vec<Vec<u64>>) -> Vec<Event> {
+        let mut events: Vec<_> = self.requests.iter().zip(ids).map(|(it, ids)| Event::new(&it.name, it.attr.clone(), ids)).collect();
+        if let Some(deputy) = events.pop_if(|_| self.has_deputy) {
+            events[self.tracker].attr.flags |= deputy.attr.flags & DEPUTED;
+            events[self.tracker].ids.extend(deputy.ids);
+        }
+        events
+    }
+
+    /// Records from two rings can be put in order only by their times. The deputy doubles the tracker's
+    /// descriptors, so a target of very many threads goes without, unless its samples are overwritten.
+    fn add_deputy(&mut self, target: &Target, settings: &Settings) {
+        const MOST_COUNTERS: usize = 1024;
+        let tracker = &mut self.requests[self.tracker];
+        let is_cheap = target.scopes_on(&tracker.cpus).len() <= MOST_COUNTERS.min(limits::raise_descriptor_limit() as usize / 8);
+        let is_needed = tracker.attr.flags.contains(AttrFlags::WRITE_BACKWARD);
+        if !is_needed && !(is_cheap && tracker.attr.sample_type.contains(SampleType::TIME)) {
+            return;
+        }
+        let mut attr = Attr { sample_period: 1, clockid: tracker.attr.clockid, ..Attr::new(kind::SOFTWARE, software::DUMMY) };
+        let trailer = SampleType::TID | SampleType::TIME | SampleType::ID | SampleType::STREAM_ID | SampleType::CPU | SampleType::IDENTIFIER;
+        let shared = AttrFlags::INHERIT | AttrFlags::ENABLE_ON_EXEC | AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID;
+        attr.sample_type = tracker.attr.sample_type & trailer;
+        attr.flags = tracker.attr.flags & (DEPUTED | shared) | AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        // A short-lived process's files can be held only while it lives.
+        if settings.holds_files {
+            (attr.flags, attr.wakeup) = (attr.flags | AttrFlags::WATERMARK, 1);
+        }
+        tracker.attr.flags -= DEPUTED;
+        let deputy = Request { attr, leader: None, filter: None, any_precision: false, any_privilege: false, ..tracker.clone() };
+        self.requests.push(deputy);
+        self.has_deputy = true;
     }
 
     /// The events as a reader sees them: an unwound one has a plain chain and no stack copy.
@@ -167,6 +224,7 @@ impl Plan {
                 cpus,
                 any_precision: event.modifiers.precise_max,
                 any_privilege: !event.modifiers.has_privilege_level() && settings.level.is_none(),
+                cgroup: settings.cgroups.get(self.requests.len()).cloned().flatten(),
             });
         }
         Ok(())
@@ -202,7 +260,7 @@ impl Plan {
             let must_wait_for_proc = target.is_system_wide() && !first.attr.is_software(software::DUMMY);
             let follows_children = settings.no_inherit || first.attr.flags.contains(AttrFlags::INHERIT);
             first.cpus == target.online_cpus()
-                && !settings.start_disabled
+                && !(settings.start_disabled || settings.is_controlled || first.cgroup.is_some())
                 && !must_wait_for_proc
                 && (follows_children || target.is_system_wide())
         });
@@ -221,6 +279,7 @@ impl Plan {
                 cpus: target.online_cpus().to_vec(),
                 any_precision: false,
                 any_privilege: false,
+                cgroup: None,
             });
         }
         // perf's unwinders find a file's tables through its mappings that hold no code.
@@ -234,8 +293,8 @@ impl Plan {
     }
 
     /// Gives all events the same clock, and an id in a place that a reader can find.
-    fn harmonize(&mut self, has_sources: bool) {
-        let is_live = has_sources || self.unwound.contains(&true);
+    fn harmonize(&mut self, has_sources: bool, settings: &Settings) {
+        let needs_time = has_sources || self.unwound.contains(&true) || settings.is_split || self.lanes().contains(&Lane::Overwritten);
         let first = self.requests[0].attr.sample_type;
         let id = match &self.requests[1..] {
             rest if has_sources || rest.iter().any(|it| it.attr.sample_type != first) => {
@@ -246,7 +305,7 @@ impl Plan {
         };
         for Request { attr, .. } in &mut self.requests {
             attr.sample_type |= id;
-            if is_live {
+            if needs_time {
                 attr.sample_type |= SampleType::TIME;
             }
             if let Some(clock) = self.clock {

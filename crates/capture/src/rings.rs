@@ -1,14 +1,30 @@
-//! One ring for each CPU, shared by all the counters on it.
+//! The rings, and the threads that empty them however busy the recorder is.
+//!
+//! The counters on a CPU share one ring. Mappings, names and forks have another, so that no flood of samples
+//! can push them out, and so do events whose ring is overwritten.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
-use dwell_sys::{Counter, Readiness, Ring, limits, wait_for_input};
+use dwell_format::Events;
+use dwell_sys::{BackwardRing, Counter, Readiness, Ring, Scope, limits, wait_for_input};
+use rustix::event::{EventfdFlags, eventfd};
 
 use crate::RecordError;
+use crate::backpressure::{Queue, Shed};
 use crate::open::Counters;
+
+/// How many bytes of records may wait for the recorder, at least.
+const BUDGET: usize = 64 << 20;
+/// The most and the least pages in a ring of mappings and names.
+const SIDEBAND_PAGES: [usize; 2] = [128, 4];
+/// How long those rings go unheeded after one has woken us, so that a storm of forks makes few rounds.
+const SIDEBAND_REST: Duration = Duration::from_millis(5);
 
 /// How large each ring is, in pages.
 #[derive(Clone, Copy, Debug)]
@@ -18,85 +34,258 @@ pub(crate) enum RingSize {
     AtMost(usize),
 }
 
+/// Which of a CPU's rings an event writes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lane {
+    Samples,
+    /// It keeps the latest records, and is read only on demand.
+    Overwritten,
+    Sideband,
+}
+
+/// One thread that empties rings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Drainer {
+    /// The CPUs whose rings it empties. The first thread also takes those that none names.
+    pub cpus: Vec<u32>,
+    /// The CPUs that it runs on. Empty is any.
+    pub affinity: Vec<u32>,
+}
+
 /// Positions of counters: the event, and which of its counters.
 type Members = Vec<(usize, usize)>;
 
-/// Counters joined to their rings.
-#[derive(Debug)]
-pub(crate) struct Rings {
-    counters: Vec<Counters>,
+struct Pool {
     rings: Vec<Ring>,
-    /// For each ring, the counters whose threads may still be alive. Any one of them can be polled
-    /// for the whole ring, so waiting costs the same however many threads there are.
-    live: Vec<Members>,
+    queue: Queue,
 }
 
-impl Rings {
-    pub fn map(counters: Vec<Counters>, size: RingSize) -> Result<Self, RecordError> {
-        let mut by_cpu: BTreeMap<Option<u32>, Members> = BTreeMap::new();
-        for (event, counters) in counters.iter().enumerate() {
-            for (position, (scope, _)) in counters.iter().enumerate() {
-                by_cpu.entry(scope.cpu).or_default().push((event, position));
-            }
-        }
-        let live: Vec<Members> = by_cpu.into_values().collect();
-        let counter = |&(event, position): &(usize, usize)| &counters[event][position].1;
-        limits::raise_locked_memory_limit();
-        let (RingSize::Exactly(mut pages) | RingSize::AtMost(mut pages)) = size;
-        let rings = loop {
-            let rings = live.iter().map(|members| Ring::map(counter(&members[0]), pages));
-            let kilobytes = pages.saturating_mul(limits::page_size() / 1024);
-            match rings.collect::<io::Result<Vec<_>>>() {
-                Ok(rings) => break rings,
-                Err(_) if pages > 1 && matches!(size, RingSize::AtMost(_)) => pages /= 2,
-                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-                    return Err(RecordError::LockLimit { rings: live.len(), kilobytes });
-                }
-                Err(cause) => return Err(RecordError::Ring { kilobytes, cause }),
-            }
-        };
-        for members in &live {
-            let owner = counter(&members[0]);
-            let joined = members[1..].iter().try_for_each(|member| counter(member).set_output(owner));
-            joined.map_err(RecordError::system("share a ring among events"))?;
-        }
-        Ok(Self { counters, rings, live })
+impl Pool {
+    fn fill(&mut self) {
+        self.rings.iter_mut().for_each(|ring| self.queue.fill(ring));
+    }
+}
+
+struct Shared {
+    counters: Vec<Counters>,
+    /// One for each thread, and whether all that wrote to it have exited.
+    pools: Vec<(Mutex<Pool>, AtomicBool)>,
+    /// Readable when a pool has records or has been abandoned, and when the threads are to end.
+    news: OwnedFd,
+    stop: OwnedFd,
+}
+
+impl Shared {
+    fn counter(&self, (event, position): (usize, usize)) -> &Counter {
+        &self.counters[event][position].1
     }
 
-    /// The size of each ring in bytes.
-    pub fn capacity(&self) -> usize {
-        self.rings.first().map_or(0, Ring::capacity)
+    fn pool(&self, index: usize) -> MutexGuard<'_, Pool> {
+        self.pools[index].0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn counters(&self, event: usize) -> impl Iterator<Item = &Counter> {
-        self.counters[event].iter().map(|(_, counter)| counter)
-    }
-
-    /// Whether every watched thread, and every thread that inherited from one, has exited.
-    pub fn are_abandoned(&self) -> bool {
-        self.live.iter().all(Vec::is_empty)
-    }
-
-    /// Waits until a ring wants draining, one of `others` is readable, or `timeout` has passed.
-    pub fn wait(&mut self, others: &[BorrowedFd<'_>], timeout: Duration) -> io::Result<()> {
+    /// A drainer's life. For each ring, `live` has the counters whose threads may still be alive. Any one of
+    /// them can be polled for the whole ring, so waiting costs the same however many threads there are.
+    fn drain(&self, index: usize, mut live: Vec<(Lane, Members)>) -> io::Result<()> {
+        let mut rested_at = Instant::now();
         loop {
-            let polled = self.live.iter().filter_map(|members| members.last());
-            let polled = polled.map(|&(event, position)| self.counters[event][position].1.as_fd());
-            let states = wait_for_input(&polled.chain(others.iter().copied()).collect::<Vec<_>>(), timeout)?;
-            let mut moved_on = false;
-            for (members, state) in self.live.iter_mut().filter(|members| !members.is_empty()).zip(&states) {
-                moved_on |= *state == Readiness::HungUp && members.pop().is_some();
+            let rest = rested_at.saturating_duration_since(Instant::now());
+            let mut heeded: Vec<_> = live.iter_mut().filter(|(lane, _)| *lane != Lane::Sideband || rest.is_zero()).collect();
+            let counters = heeded.iter().filter_map(|(_, members)| members.last()).map(|&it| self.counter(it).as_fd());
+            let fds: Vec<_> = counters.chain([self.stop.as_fd()]).collect();
+            let states = wait_for_input(&fds, if rest.is_zero() { Duration::MAX } else { rest })?;
+            if states.last() != Some(&Readiness::Idle) {
+                return Ok(());
             }
-            if !moved_on || self.are_abandoned() || states.contains(&Readiness::Readable) {
+            let mut has_news = false;
+            for ((lane, members), state) in heeded.iter_mut().zip(states) {
+                match state {
+                    Readiness::HungUp => _ = members.pop(),
+                    Readiness::Readable if *lane == Lane::Sideband => rested_at = Instant::now() + SIDEBAND_REST,
+                    _ => {}
+                }
+                has_news |= state == Readiness::Readable && *lane != Lane::Overwritten;
+            }
+            live.retain(|(_, members)| !members.is_empty());
+            self.pools[index].1.store(live.is_empty(), Ordering::Release);
+            if has_news {
+                self.pool(index).fill();
+            }
+            if live.is_empty() || (has_news && !self.pool(index).queue.is_empty()) {
+                signal(&self.news);
+            }
+            if live.is_empty() {
                 return Ok(());
             }
         }
     }
+}
 
-    /// Moves what every ring holds to the end of `out`.
-    pub fn drain(&mut self, out: &mut Vec<u8>) {
-        for ring in &mut self.rings {
-            ring.drain(out);
+/// Counters joined to their rings.
+pub(crate) struct Rings {
+    shared: Arc<Shared>,
+    overwritten: Vec<(BackwardRing, (usize, usize))>,
+    capacity: usize,
+    threads: Vec<JoinHandle<io::Result<()>>>,
+}
+
+impl Rings {
+    /// `lanes` has each event's.
+    pub fn map(
+        counters: Vec<Counters>,
+        lanes: &[Lane],
+        size: RingSize,
+        events: &Events,
+        drainers: &[Drainer],
+    ) -> Result<Self, RecordError> {
+        let mut groups: BTreeMap<(Lane, Scope), Members> = BTreeMap::new();
+        for (event, counters) in counters.iter().enumerate() {
+            for (position, &(scope, _)) in counters.iter().enumerate() {
+                let place = Scope { tid: scope.tid.filter(|_| scope.cpu.is_none()), ..scope };
+                groups.entry((lanes[event], place)).or_default().push((event, position));
+            }
+        }
+        let counter = |&(event, position): &(usize, usize)| &counters[event][position].1;
+        let Mapped { mut forward, backward, capacity } = map_all(&mut groups, size, counter)?;
+        for members in groups.values() {
+            let joined = members[1..].iter().try_for_each(|member| counter(member).set_output(counter(&members[0])));
+            joined.map_err(RecordError::system("share a ring among events"))?;
+        }
+
+        let start = || {
+            let count = drainers.len().max(1);
+            let (mut live, mut rings) = (vec![Vec::new(); count], Vec::from_iter((0..count).map(|_| Vec::new())));
+            // Mappings and names come first, so that a round has those of all its samples.
+            for ((lane, place), members) in groups.into_iter().rev() {
+                let index = drainers.iter().position(|it| place.cpu.is_some_and(|cpu| it.cpus.contains(&cpu))).unwrap_or(0);
+                rings[index].extend(forward.remove(&(lane, place)));
+                live[index].push((lane, members));
+            }
+            let budget = (BUDGET / count).max(capacity);
+            let pool = |rings| (Mutex::new(Pool { rings, queue: Queue::new(events.clone(), budget) }), AtomicBool::new(false));
+            let [news, stop] = [(); 2].map(|()| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
+            let shared = Arc::new(Shared { counters, pools: rings.into_iter().map(pool).collect(), news: news?, stop: stop? });
+            let mut all = Self { shared, overwritten: backward, capacity, threads: Vec::new() };
+            for (index, live) in live.into_iter().enumerate() {
+                let (shared, affinity) = (all.shared.clone(), drainers.get(index).cloned().unwrap_or_default().affinity);
+                let drain = move || {
+                    settle_on(&affinity);
+                    shared.drain(index, live)
+                };
+                all.threads.push(thread::Builder::new().name("dwell-rings".into()).spawn(drain)?);
+            }
+            Ok(all)
+        };
+        start().map_err(RecordError::system("start a thread for the rings"))
+    }
+
+    /// The size of each ring of samples in bytes.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn counters(&self, event: usize) -> impl Iterator<Item = &Counter> {
+        self.shared.counters[event].iter().map(|(_, counter)| counter)
+    }
+
+    /// Whether every watched thread, and every thread that inherited from one, has exited.
+    pub fn are_abandoned(&self) -> bool {
+        self.shared.pools.iter().all(|(_, is_abandoned)| is_abandoned.load(Ordering::Acquire))
+    }
+
+    /// Waits until records want taking, one of `others` is readable, or `timeout` has passed.
+    pub fn wait(&self, others: &[BorrowedFd<'_>], timeout: Duration) -> io::Result<()> {
+        wait_for_input(&[others, &[self.shared.news.as_fd()]].concat(), timeout)?;
+        let _ = rustix::io::read(&self.shared.news, &mut [0; 8]);
+        Ok(())
+    }
+
+    /// Moves all that has been written to a ring by now to the end of `out`, but for overwritten rings.
+    pub fn drain(&self, out: &mut Vec<u8>) {
+        for index in 0..self.shared.pools.len() {
+            let mut pool = self.shared.pool(index);
+            pool.queue.take(out);
+            pool.rings.iter_mut().for_each(|ring| _ = ring.drain(out));
         }
     }
+
+    /// Appends what the overwritten rings still hold of all that came since the last call.
+    pub fn snapshot(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
+        self.overwritten.iter_mut().try_for_each(|(ring, owner)| ring.snapshot(self.shared.counter(*owner), out))
+    }
+
+    /// Takes the count of what has been given up.
+    pub fn take_shed(&self) -> Shed {
+        let mut all = Shed::default();
+        for shed in (0..self.shared.pools.len()).map(|index| std::mem::take(&mut self.shared.pool(index).queue.shed)) {
+            all.cut_stacks += shed.cut_stacks;
+            shed.dropped.into_iter().for_each(|(event, count)| *all.dropped.entry(event).or_default() += count);
+        }
+        all
+    }
+}
+
+impl Drop for Rings {
+    /// A thread that has failed has left its rings to [`Self::drain`], which empties them too.
+    fn drop(&mut self) {
+        signal(&self.shared.stop);
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
+    }
+}
+
+struct Mapped {
+    forward: BTreeMap<(Lane, Scope), Ring>,
+    backward: Vec<(BackwardRing, (usize, usize))>,
+    capacity: usize,
+}
+
+/// Maps a ring for each group. Where no locked memory is left for a sideband ring, its group joins the samples'.
+fn map_all<'a>(
+    groups: &mut BTreeMap<(Lane, Scope), Members>,
+    size: RingSize,
+    counter: impl Fn(&(usize, usize)) -> &'a Counter,
+) -> Result<Mapped, RecordError> {
+    limits::raise_locked_memory_limit();
+    let of_lane = |wanted| groups.iter().filter(move |((lane, _), _)| *lane == wanted).map(|(&key, members)| (key, members[0]));
+    let forward = |lane, pages| of_lane(lane).map(|(key, owner)| Ok((key, Ring::map(counter(&owner), pages)?))).collect::<io::Result<BTreeMap<_, _>>>();
+    let backward = |pages| of_lane(Lane::Overwritten).map(|(_, owner)| Ok((BackwardRing::map(counter(&owner), pages)?, owner))).collect();
+    let (RingSize::Exactly(mut pages) | RingSize::AtMost(mut pages)) = size;
+    let mut mapped = loop {
+        let (capacity, rings) = (pages.saturating_mul(limits::page_size()), groups.len() - of_lane(Lane::Sideband).count());
+        match forward(Lane::Samples, pages).and_then(|forward| Ok(Mapped { forward, backward: io::Result::from(backward(pages))?, capacity })) {
+            Ok(mapped) => break mapped,
+            Err(_) if pages > 1 && matches!(size, RingSize::AtMost(_)) => pages /= 2,
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(RecordError::LockLimit { rings, kilobytes: capacity / 1024 });
+            }
+            Err(cause) => return Err(RecordError::Ring { kilobytes: capacity / 1024, cause }),
+        }
+    };
+    let [most, least] = SIDEBAND_PAGES;
+    let mut sizes = std::iter::successors(Some(most), |&pages| Some(pages / 2).filter(|&pages| pages >= least));
+    if let Some(sideband) = sizes.find_map(|pages| forward(Lane::Sideband, pages).ok()) {
+        mapped.forward.extend(sideband);
+        return Ok(mapped);
+    }
+    for ((_, place), members) in Vec::from_iter(groups.extract_if(.., |(lane, _), _| *lane == Lane::Sideband)) {
+        let full = RecordError::LockLimit { rings: groups.len(), kilobytes: mapped.capacity / 1024 };
+        groups.get_mut(&(Lane::Samples, place)).ok_or(full)?.extend(members);
+    }
+    Ok(mapped)
+}
+
+/// Moves the calling thread to its CPUs, and ahead of the workload if we may. Neither is needed.
+fn settle_on(affinity: &[u32]) {
+    const URGENT: i32 = -10;
+    let mut cpus = rustix::thread::CpuSet::new();
+    affinity.iter().map(|&cpu| cpu as usize).filter(|&cpu| cpu < rustix::thread::CpuSet::MAX_CPU).for_each(|cpu| cpus.set(cpu));
+    if !affinity.is_empty() {
+        let _ = rustix::thread::sched_setaffinity(None, &cpus);
+    }
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), URGENT);
+}
+
+fn signal(event: &OwnedFd) {
+    // It fails only when it has been signalled 2^64 times.
+    let _ = rustix::io::write(event, &1u64.to_ne_bytes());
 }

@@ -14,7 +14,6 @@ pub(crate) fn obstacle(event: &dwell_events::Event, has_filter: bool) -> Option<
     let obstacles = [
         (!event.can_sample(), "it can be counted but not sampled"),
         (has_filter && event.attr.kind != kind::TRACEPOINT, "only tracepoints take a filter"),
-        (terms.overwrite == Some(true), "the overwrite term is not supported"),
         (terms.max_samples.is_some(), "the nr term does not apply to recording"),
         (terms.per_core, "the percore term does not apply to recording"),
         (
@@ -88,6 +87,7 @@ pub(crate) fn sampling_attr(
         attr.read_format |= ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
     }
     attr.flags.set(AttrFlags::INHERIT_STAT, settings.thread_counts);
+    attr.flags.set(AttrFlags::WRITE_BACKWARD, terms.overwrite.unwrap_or(settings.overwrite));
     attr.wakeup = settings.no_buffering.into();
 
     attr.branch_sample_type = terms.branch_type.unwrap_or(settings.branches);

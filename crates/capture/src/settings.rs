@@ -1,11 +1,12 @@
 //! How to sample.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use dwell_format::{AttrFlags, BranchSampleType, SampleType};
 use dwell_sys::Clock;
 
-use crate::RegisterSet;
+use crate::{Cgroup, Drainer, RegisterSet};
 
 /// The options that apply to every event of a recording. An event's own terms come first.
 #[derive(Clone, Debug, Default)]
@@ -40,7 +41,7 @@ pub struct Settings {
     pub clock: Option<Clock>,
     /// Whether the target's new threads and processes are left out.
     pub no_inherit: bool,
-    /// Whether the events wait for [`crate::Recorder::enable`]. Threads and mappings are followed
+    /// Whether the events wait for [`crate::Recorder::set_enabled`]. Threads and mappings are followed
     /// meanwhile.
     pub start_disabled: bool,
     /// The flags for further records, such as `CONTEXT_SWITCH` and `NAMESPACES`.
@@ -57,6 +58,35 @@ pub struct Settings {
     pub in_order: bool,
     /// The pages in each ring, a power of two. The default is the most that is useful and allowed.
     pub ring_pages: Option<usize>,
+    /// Whether rings keep only their latest samples, which are read when a file ends.
+    pub overwrite: bool,
+    /// The threads that empty the rings. The default is one.
+    pub drainers: Vec<Drainer>,
+    /// The control group of each event in turn. Those past the end have none.
+    pub cgroups: Vec<Option<Arc<Cgroup>>>,
+    /// What is read from /proc about all that came before the recording.
+    pub synthesis: Synthesis,
+    /// Whether events may be turned on and off later.
+    pub is_controlled: bool,
+    /// Whether the recording may be [cut](crate::Recorder::cut) into several.
+    pub is_split: bool,
+    /// Whether mapped files are held open. They always are if stacks are unwound while recording.
+    pub holds_files: bool,
+}
+
+/// Which records are made up for what already exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Synthesis {
+    pub threads: bool,
+    pub mappings: bool,
+    pub cgroups: bool,
+}
+
+impl Default for Synthesis {
+    fn default() -> Self {
+        Self { threads: true, mappings: true, cgroups: true }
+    }
 }
 
 /// A privilege level.

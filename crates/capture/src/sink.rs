@@ -4,6 +4,10 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, JoinHandle};
 
+use dwell_format::Header;
+
+use crate::{Checkpoint, Summary};
+
 /// Takes a recording as it is made.
 pub trait Sink {
     /// Takes whole records.
@@ -13,6 +17,46 @@ pub trait Sink {
     fn has_enough(&self) -> bool {
         false
     }
+
+    /// Takes the summed samples, which come last in a file.
+    fn write_sums(&mut self, sums: &[u8]) -> io::Result<()> {
+        if sums.is_empty() { Ok(()) } else { self.write(sums) }
+    }
+
+    /// Whether it is to get checkpoints. It must then put their settled sums before the last ones.
+    fn takes_checkpoints(&self) -> bool {
+        false
+    }
+
+    /// Keeps what would be lost if the recorder were killed now.
+    fn checkpoint(&mut self, _: Checkpoint) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Whether it wants to [switch](Self::switch).
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    /// Ends its file, and begins the next. That needs [`crate::Settings::is_split`].
+    fn switch(&mut self, _: Summary) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Hears of something that the user may want to know.
+    fn notice(&mut self, _: Notice) {}
+}
+
+/// What a timetable or a controller has had done.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Notice<'a> {
+    /// One event or all were turned on or off.
+    Enabled { event: Option<&'a str>, on: bool },
+    /// The events are to be listed, as `evlist` does with this flag.
+    Events { header: &'a Header, flag: Option<&'a str> },
+    /// A command that means nothing here.
+    Refused(&'a str),
 }
 
 impl Sink for Vec<u8> {

@@ -7,7 +7,7 @@ use dwell_format::{Attr, AttrFlags, Body, Event, Misc, Nanos, SampleId, SampleTy
 use dwell_replay::Machine;
 use dwell_sys::Clock;
 
-use crate::Target;
+use crate::{Checkpoint, Target};
 
 /// Why a source failed. Its message is shown as it is.
 pub type SourceError = Box<dyn std::error::Error + Send + Sync>;
@@ -21,8 +21,8 @@ pub struct Watch<'a> {
     pub inherit: bool,
 }
 
-/// Adds events of its own to a recording. The methods are called in the order they are listed,
-/// with `collect`, `drain` and `observe` in every round.
+/// Adds events of its own to a recording. `events` and `start` come first, and `stop`, `finish` and
+/// `take_sums` last. Every round between has `collect`, `drain` and `observe`.
 ///
 /// All of a recording's times are then `CLOCK_MONOTONIC`.
 pub trait Source {
@@ -52,11 +52,27 @@ pub trait Source {
     /// Sees a record of the kernel's that is no sample, before the machine does.
     fn observe(&mut self, _: Misc, _: &Body, _: &SampleId) {}
 
+    /// Leaves out what happens from now on, or takes it up again.
+    fn pause(&mut self, _is_paused: bool) -> Result<(), SourceError> {
+        Ok(())
+    }
+
+    /// Adds its sums as they are now. It forgets those that are settled.
+    fn checkpoint(&mut self, _: &Machine, _: &mut Checkpoint) {}
+
+    /// Takes in what is still under way, for a file that is about to end. One more round follows.
+    fn prepare_cut(&mut self) -> Result<(), SourceError> {
+        Ok(())
+    }
+
     /// Stops watching, while the events are still enabled. One more round follows.
     fn stop(&mut self) -> Result<(), SourceError>;
 
-    /// Appends the records that come last in the recording.
-    fn finish(&mut self, machine: &Machine, out: &mut Vec<u8>);
+    /// Appends the last records that have times of their own.
+    fn finish(&mut self, _: &Machine, _: &mut Vec<u8>) {}
+
+    /// Appends the summed samples that end a file, and sums afresh.
+    fn take_sums(&mut self, _: &Machine, _: &mut Vec<u8>) {}
 
     /// What makes its records incomplete, each with its remedy.
     fn warnings(&self) -> Vec<String>;

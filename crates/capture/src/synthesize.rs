@@ -7,10 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use dwell_format::{AttrFlags, Body, Event, FileIdentity, Lineage, Misc, Mmap, Nanos, SampleId, Task, Words};
+use dwell_replay::Machine;
 use dwell_sys::Workload;
 use dwell_sys::procfs::{self, Mapping, Stat};
 
-use crate::{Target, Tasks, containers};
+use crate::{Synthesis, Target, Tasks, containers};
 
 /// The owner of the kernel's mappings.
 const KERNEL: Task = Task::new(-1, 0);
@@ -24,16 +25,17 @@ pub(crate) fn present_state(
     target: &Target,
     tracked: AttrFlags,
     sees_kernel: bool,
+    wanted: Synthesis,
     out: &mut Vec<u8>,
 ) -> Vec<String> {
-    let mut state = Synthesizer { first, tracked, out, build_ids: HashMap::new(), hidden: 0 };
+    let mut state = Synthesizer { first, tracked, wanted, out, build_ids: HashMap::new(), hidden: 0 };
     let mut warnings = Vec::new();
     if sees_kernel && !state.kernel() {
         warnings.push(
             "kernel frames have no names: /proc/kallsyms needs CAP_SYSLOG or kernel.kptr_restrict = 0".into(),
         );
     }
-    if tracked.contains(AttrFlags::CGROUP) && !state.cgroups() {
+    if wanted.cgroups && tracked.contains(AttrFlags::CGROUP) && !state.cgroups() {
         warnings.push("existing control groups have no names: mount a cgroup2 file system".into());
     }
     match *target.tasks() {
@@ -42,6 +44,7 @@ pub(crate) fn present_state(
             state.write(&Body::Comm { task: task(pid, pid), name }, Misc::NONE);
             state.namespaces(task(pid, pid));
         }
+        _ if !wanted.threads => {}
         Tasks::All => {
             for pid in procfs::processes().unwrap_or_default() {
                 state.process(pid, &procfs::threads(pid).unwrap_or_default());
@@ -62,12 +65,32 @@ pub(crate) fn present_state(
     warnings
 }
 
+/// Appends what [`present_state`] would, for the next file of a recording that has followed `machine`.
+pub(crate) fn restate(first: &Event, tracked: AttrFlags, sees_kernel: bool, machine: &Machine, out: &mut Vec<u8>) {
+    let mut state = Synthesizer { first, tracked, wanted: Synthesis::default(), out, build_ids: HashMap::new(), hidden: 0 };
+    let _ = (sees_kernel && state.kernel(), tracked.contains(AttrFlags::CGROUP) && state.cgroups());
+    let mut threads: Vec<_> = machine.threads().collect();
+    threads.sort_by_key(|thread| (thread.task.pid, !thread.task.is_leader(), thread.task.tid));
+    for process in threads.chunk_by(|one, other| one.task.pid == other.task.pid) {
+        let task = process[0].task;
+        for thread in process.iter().filter(|thread| thread.is_named) {
+            state.write(&Body::Comm { task: thread.task, name: machine.comm(thread.comm) }, Misc::NONE);
+        }
+        for mapping in machine.space(task.pid).mappings() {
+            let is_code = mapping.protection & libc::PROT_EXEC as u32 != 0;
+            let misc = if is_code { Misc::USER } else { Misc::USER | Misc::MMAP_DATA };
+            state.write(&Body::Mmap(machine.mmap_record(task, mapping)), misc);
+        }
+    }
+}
+
 /// A device and an inode number on it.
 type Inode = ((u32, u32), u64);
 
 struct Synthesizer<'a> {
     first: &'a Event,
     tracked: AttrFlags,
+    wanted: Synthesis,
     out: &'a mut Vec<u8>,
     build_ids: HashMap<Inode, Option<Vec<u8>>>,
     /// Processes whose mappings we may not read.
@@ -119,7 +142,7 @@ impl Synthesizer<'_> {
     fn process(&mut self, pid: u32, tids: &[u32]) {
         let Ok(stat) = Stat::of_thread(pid) else { return };
         self.thread(task(pid, pid), task(stat.parent, stat.parent), &stat.comm);
-        if !stat.is_kernel_thread {
+        if self.wanted.mappings && !stat.is_kernel_thread {
             // A main thread that has exited shows no mappings, so ask the threads that are watched.
             for &tid in tids {
                 match procfs::mappings(tid) {

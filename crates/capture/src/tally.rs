@@ -9,8 +9,10 @@ use dwell_replay::Throttled;
 pub struct Tally {
     /// The samples that were kept.
     pub samples: u64,
-    /// The records that the kernel dropped.
+    /// The records that the kernel or the recorder dropped.
     pub lost: u64,
+    /// The stack copies that were cut because the recorder fell behind.
+    pub cut_stacks: u64,
     /// The pauses that the kernel forced on events that fired too often.
     pub throttled: Throttled,
     /// The span of the samples that have a time.
@@ -46,7 +48,7 @@ impl Tally {
 
     /// What makes the recording incomplete, given rings of `ring_bytes`.
     pub(crate) fn warnings(&self, ring_bytes: usize) -> impl Iterator<Item = String> {
-        let Self { samples, lost, throttled, .. } = self;
+        let Self { samples, lost, cut_stacks, throttled, .. } = self;
         let lost = (*lost > 0).then(|| {
             format!(
                 "{lost} records were lost and {samples} samples kept: use rings larger than {}K (-m), or sample \
@@ -61,6 +63,9 @@ impl Tally {
                  kernel.perf_event_max_sample_rate"
             )
         });
-        lost.into_iter().chain(throttled)
+        let cut = (*cut_stacks > 0).then(|| {
+            format!("{cut_stacks} stack copies were cut short, since the output fell behind: sample less often, or use --call-graph unwind")
+        });
+        lost.into_iter().chain(cut).chain(throttled)
     }
 }

@@ -1,5 +1,6 @@
 //! Which threads and CPUs to watch.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 
@@ -56,6 +57,10 @@ pub struct Target {
     threads: Vec<Thread>,
     cpus: Vec<u32>,
     online: Vec<u32>,
+    /// Those of `threads` that get counters, if not all can.
+    sampled: Option<Vec<Thread>>,
+    is_per_thread: bool,
+    user: Option<u32>,
 }
 
 impl Target {
@@ -95,7 +100,31 @@ impl Target {
                 Tasks::Processes(pids.into_iter().collect())
             }
         };
-        Ok(Self { tasks, threads: threads.into_iter().collect(), cpus, online })
+        Ok(Self { tasks, threads: threads.into_iter().collect(), cpus, online, sampled: None, is_per_thread: false, user: None })
+    }
+
+    /// With one counter and one ring for each thread, wherever it runs. That is only for threads that are listed.
+    pub fn per_thread(self) -> Self {
+        Self { is_per_thread: !self.is_system_wide() && !self.omits_cpus(), ..self }
+    }
+
+    /// Of all threads, only those of one user.
+    pub fn of_user(self, user: u32) -> Self {
+        Self { user: Some(user), ..self }
+    }
+
+    /// The only user whose threads are watched.
+    pub fn user(&self) -> Option<u32> {
+        self.user
+    }
+
+    /// Gives counters only to the `count` threads that run now or have run the most.
+    pub(crate) fn narrow_to(&mut self, count: usize) {
+        let mut threads = self.threads.clone();
+        let activity = |stat: procfs::Stat| (stat.state == b'R', stat.user_ticks + stat.system_ticks);
+        threads.sort_by_cached_key(|thread| Reverse(procfs::Stat::of_thread(thread.tid).map(activity).ok()));
+        threads.truncate(count);
+        self.sampled = Some(threads);
     }
 
     /// What was asked for, without repeats.
@@ -159,9 +188,10 @@ impl Target {
     pub fn scopes_on(&self, cpus: &[u32]) -> Vec<Scope> {
         let tids: Vec<Option<u32>> = match self.tasks {
             Tasks::All => vec![None],
-            _ => self.threads.iter().map(|thread| Some(thread.tid)).collect(),
+            _ => self.sampled.as_ref().unwrap_or(&self.threads).iter().map(|thread| Some(thread.tid)).collect(),
         };
-        tids.iter().flat_map(|&tid| cpus.iter().map(move |&cpu| Scope { tid, cpu: Some(cpu) })).collect()
+        let cpus = if self.is_per_thread { vec![None] } else { cpus.iter().copied().map(Some).collect() };
+        tids.iter().flat_map(|&tid| cpus.iter().map(move |&cpu| Scope { tid, cpu })).collect()
     }
 }
 

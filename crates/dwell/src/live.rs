@@ -24,6 +24,14 @@ pub struct Subject {
 
 impl Subject {
     pub fn flags() -> Table<Self> {
+        Self::target_flags().value("-D --delay MS", "Wait this long before starting", |it, value| {
+            let milliseconds = value.parse().context("expected milliseconds; -1 and ranges are only for record")?;
+            set(&mut it.delay, Some(Duration::from_millis(milliseconds)).filter(|delay| !delay.is_zero()))
+        })
+    }
+
+    /// All but `-D`.
+    pub fn target_flags() -> Table<Self> {
         Table::<Self>::shared()
             .switch("-a --all-cpus", "Watch every process, as when nothing else is named", |it, on| {
                 it.all_cpus = on
@@ -34,11 +42,6 @@ impl Subject {
             .value("-p --pid PIDS", "Watch these running processes", |it, value| add_ids(&mut it.pids, value))
             .value("-t --tid TIDS", "Watch these running threads", |it, value| add_ids(&mut it.tids, value))
             .switch("-i --no-inherit", "Leave out new threads and processes", |it, on| it.inherit = Some(!on))
-            .value("-D --delay MS", "Wait this long before starting", |it, value| {
-                let milliseconds =
-                    value.parse().context("expected milliseconds; -1 and ranges are not supported")?;
-                set(&mut it.delay, Some(Duration::from_millis(milliseconds)).filter(|delay| !delay.is_zero()))
-            })
     }
 
     /// Flags that contradict each other.

@@ -5,6 +5,7 @@ mod input;
 mod keep;
 mod live;
 mod options;
+mod rewrite;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -45,6 +45,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the recording only lacks its end.
+    pub fn is_truncation(&self) -> bool {
+        matches!(self, Self::Cut { .. } | Self::Unfinished { .. })
+    }
+
     /// Names the file of a directory that the fault is in, if it is in one.
     pub(crate) fn in_part(self, path: Option<&Path>) -> Self {
         match path {

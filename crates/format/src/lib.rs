@@ -26,6 +26,7 @@
 
 pub mod attr;
 mod body;
+pub mod checkpoint;
 pub mod counts;
 mod cursor;
 mod error;

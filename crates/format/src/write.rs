@@ -25,6 +25,8 @@ pub struct WriteOptions {
     pub compression: Option<u32>,
     /// The byte order.
     pub order: ByteOrder,
+    /// Whether a little-endian file also has its features before its records, in case it is never finished.
+    pub early_features: bool,
 }
 
 /// How much a writer has written.
@@ -69,7 +71,10 @@ impl Writer {
     /// Starts the file form in an empty regular file. Features are written by [`Self::finish`].
     pub fn file(file: File, header: &Header, options: WriteOptions) -> io::Result<Self> {
         let mut writer = Self::new(Box::new(file.try_clone()?), header, options)?;
-        let (table, attrs) = writer.attr_table(FILE_HEADER_SIZE as u64);
+        let (mut table, attrs) = writer.attr_table(FILE_HEADER_SIZE as u64);
+        if options.early_features && options.order == ByteOrder::Little {
+            table.extend(writer.features(header).to_early_copy());
+        }
         let layout = FileLayout { file, attrs, data_offset: (FILE_HEADER_SIZE + table.len()) as u64 };
         writer.out.write_all(&writer.file_header(&layout, &Features::default()))?;
         writer.out.write_all(&table)?;
@@ -146,6 +151,11 @@ impl Writer {
     /// Whether it writes the pipe form.
     pub fn is_pipe(&self) -> bool {
         self.file.is_none()
+    }
+
+    /// For the file form, the offset at which the next record goes, once all before it have been flushed.
+    pub fn offset(&self) -> Option<u64> {
+        self.file.as_ref().map(|layout| layout.data_offset + self.written.data)
     }
 
     /// How much has been written so far.

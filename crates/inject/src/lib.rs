@@ -12,6 +12,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod amend;
 mod build_ids;
 mod callchains;
 mod error;
@@ -25,6 +26,7 @@ mod sleeps;
 mod stage;
 mod syscalls;
 
+pub use amend::Amend;
 pub use build_ids::{BuildIds, Carrier, Identified};
 pub use callchains::Callchains;
 pub use error::Error;

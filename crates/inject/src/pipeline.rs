@@ -1,10 +1,10 @@
 //! Feeding a recording's records through stages to a writer.
 
-use dwell_format::{Feature, Header, Kind, Misc, Nanos, Reader, Record, Round, Writer};
-use dwell_replay::rounds::{self, Message};
+use dwell_format::{Feature, Features, Header, Kind, Misc, Nanos, Reader, Record, Round, Writer};
+use dwell_replay::rounds::{self, Ending, Message};
 
 use crate::output::Output;
-use crate::{Error, Stage};
+use crate::{Amend, Error, Stage};
 
 /// Enough to keep the stages busy while the reader sorts all that a large ring held.
 const ROUNDS_AHEAD: usize = 12;
@@ -13,6 +13,7 @@ const ROUNDS_AHEAD: usize = 12;
 pub struct Pipeline {
     reader: Reader,
     flow: Flow,
+    salvages: bool,
 }
 
 struct Flow {
@@ -33,12 +34,17 @@ impl Pipeline {
         // It holds offsets into the old file. Readers find the trace without it.
         header.features.remove(Feature::AUXTRACE);
         if stages.is_empty() {
-            stages.push(Box::new(Unchanged));
+            stages.push(Box::new(Amend(Features::default())));
         }
         stages.iter_mut().try_for_each(|stage| stage.begin(&mut header))?;
         let has_build_ids = stages.iter().any(|stage| stage.gives_build_ids());
         let stages = stages.into_iter().map(|stage| (stage, Vec::new())).collect();
-        Ok(Self { reader, flow: Flow { stages, header, latest: Nanos(0), settled: Nanos(0), has_build_ids } })
+        Ok(Self { reader, salvages: false, flow: Flow { stages, header, latest: Nanos(0), settled: Nanos(0), has_build_ids } })
+    }
+
+    /// Takes a fault in the recording for its end, and tells of it in a note.
+    pub fn salvaging(self) -> Self {
+        Self { salvages: true, ..self }
     }
 
     /// The header to start the output with.
@@ -48,7 +54,8 @@ impl Pipeline {
 
     /// Writes the whole output, and returns the stages' notes.
     pub fn run(self, writer: Writer) -> Result<Vec<String>, Error> {
-        let Self { reader, mut flow } = self;
+        let Self { reader, mut flow, salvages } = self;
+        let mut notes = Vec::new();
         let first = reader.header().clone();
         let messages = rounds::spawn(reader, ROUNDS_AHEAD).map_err(dwell_format::Error::from)?;
         let mut output = Output::spawn(writer).map_err(Error::Write)?;
@@ -58,6 +65,9 @@ impl Pipeline {
                     return Err(Error::LateEvent);
                 }
                 Message::Round(round, header) => flow.pass(&round, &header)?,
+                Message::End(Ending { fault: Some(fault), .. }) if salvages && !matches!(fault, dwell_format::Error::Io(_)) => {
+                    notes.push(format!("Kept every whole record before this fault: {fault}."));
+                }
                 Message::End(ending) => ending.fault.map_or(Ok(()), Err)?,
             }
             output = output.write(flow.has_build_ids, flow.given()).map_err(Error::Write)?;
@@ -67,7 +77,7 @@ impl Pipeline {
             .write(flow.has_build_ids, flow.given())
             .and_then(|output| output.finish(flow.header))
             .map_err(Error::Write)?;
-        Ok(flow.stages.iter().flat_map(|(stage, _)| stage.notes()).collect())
+        Ok(notes.into_iter().chain(flow.stages.iter().flat_map(|(stage, _)| stage.notes())).collect())
     }
 }
 
@@ -125,20 +135,6 @@ impl Flow {
             let (stage, given) = &mut self.stages[index];
             stage.finish(&mut self.header, given)?;
         }
-        Ok(())
-    }
-}
-
-/// The stage of a pipeline that has no other.
-struct Unchanged;
-
-impl Stage for Unchanged {
-    fn begin(&mut self, _: &mut Header) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn take(&mut self, record: Record, out: &mut Vec<u8>) -> Result<(), Error> {
-        out.extend_from_slice(record.bytes());
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! The binaries that a recording maps, and loading each when it is first needed.
 
+use std::borrow::Cow;
 use std::ops::Index;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use dwell_format::{FileIdentity, Pid};
-use dwell_symbols::{
+use dwell_format::features::Carried;
+use dwell_symbols::{Key, 
     Binary, Binding, Finder, GeneratedSymbols, KernelSymbols, Missing, Search, Symbol, Wanted,
 };
 use hashbrown::HashMap;
@@ -175,18 +177,52 @@ impl Dsos {
     pub fn binary(&self, id: DsoId) -> Option<&Binary> {
         let dso = Some(&self[id]).filter(|dso| dso.kind == DsoKind::File)?;
         let find = || {
-            if dso.path == b"[vdso]" && self.build_id(id).is_none() && self.is_of_another_kernel() {
+            let wanted = self.wanted(id);
+            let is_unknown = wanted.build_id.is_none() && !self.finder.stand_ins().has(&Key::of(&wanted));
+            if dso.path == b"[vdso]" && is_unknown && self.is_of_another_kernel() {
                 return Err(Missing::NotFound);
             }
-            self.finder.binary(&Wanted {
-                path: dso.lookup_path(),
-                build_id: self.build_id(id),
-                inode: Some(dso.identity.inode),
-                inode_generation: Some(dso.identity.generation),
-                recorded_at: self.recorded_at,
-            })
+            self.finder.binary(&wanted)
         };
         dso.binary.get_or_init(find).as_ref().ok()
+    }
+
+    /// What a machine without this binary needs to name its frames: files, each with what it stands for.
+    pub fn files_to_carry(&self, id: DsoId) -> Vec<(Key, Cow<'_, [u8]>)> {
+        let (wanted, owned) = (self.wanted(id), |(key, bytes): (Key, Vec<u8>)| (key, Cow::Owned(bytes)));
+        let file = match self[id].kind {
+            DsoKind::File => {
+                let Some((own, debug)) = self.binary(id).map(Binary::contents) else { return Vec::new() };
+                return [(Key::of(&wanted), own)].into_iter().chain(debug).map(|(key, it)| (key, it.into())).collect();
+            }
+            DsoKind::Generated(Pid(pid)) => {
+                self.finder.perf_map_text(pid as u32).ok().map(|text| (Key::of_perf_map(pid as u32), text))
+            }
+            DsoKind::Jitdump => self.finder.jitdump_bytes(&wanted).ok().map(|bytes| (Key::of(&wanted), bytes)),
+            DsoKind::Kernel | DsoKind::Module => self.kernel().and_then(|_| self.finder.kernel_to_carry(self.kernel_id())),
+            DsoKind::KernelCode { .. } | DsoKind::Memory => None,
+        };
+        Vec::from_iter(file.map(owned))
+    }
+
+    /// Takes in the files that a recording carries.
+    pub(crate) fn add_carried(&self, Carried(files): Carried) {
+        files.into_iter().for_each(|(key, packed)| self.finder.stand_ins().add_packed(Key(key), packed));
+    }
+
+    fn wanted(&self, id: DsoId) -> Wanted<'_> {
+        let dso = &self[id];
+        Wanted {
+            path: dso.lookup_path(),
+            build_id: self.build_id(id),
+            inode: Some(dso.identity.inode),
+            inode_generation: Some(dso.identity.generation),
+            recorded_at: self.recorded_at,
+        }
+    }
+
+    fn kernel_id(&self) -> Option<&[u8]> {
+        self.iter().find(|(_, dso)| dso.kind == DsoKind::Kernel).and_then(|(id, _)| self.build_id(id))
     }
 
     /// The function at an offset in a binary, and that offset as one of the symbol's addresses.
@@ -200,7 +236,7 @@ impl Dsos {
                 Some((binary.symbol_at(address)?, address))
             }
             DsoKind::Generated(_) | DsoKind::Jitdump => {
-                Some((self.generated(dso)?.symbol_at(offset, time)?, offset))
+                Some((self.generated(id)?.symbol_at(offset, time)?, offset))
             }
             DsoKind::Kernel | DsoKind::Module => self.kernel_symbol_at(offset),
             DsoKind::KernelCode { start, length } => Some((
@@ -273,10 +309,11 @@ impl Dsos {
         id
     }
 
-    fn generated<'a>(&self, dso: &'a Dso) -> Option<&'a GeneratedSymbols> {
+    fn generated(&self, id: DsoId) -> Option<&GeneratedSymbols> {
+        let dso = &self[id];
         let find = || match dso.kind {
             DsoKind::Generated(pid) => self.finder.perf_map(pid.0 as u32),
-            _ => self.finder.jitdump(&dso.path),
+            _ => self.finder.jitdump(&self.wanted(id)),
         };
         dso.generated.get_or_init(find).as_ref().ok()
     }
@@ -297,9 +334,8 @@ impl Dsos {
     }
 
     fn load_kernel(&self) -> Result<Kernel, Missing> {
-        let image = self.iter().find(|(_, dso)| dso.kind == DsoKind::Kernel);
-        let build_id = image.and_then(|(id, _)| self.build_id(id));
-        let is_vouched_for = build_id.is_some() || self.kernel_was_given;
+        let build_id = self.kernel_id();
+        let is_vouched_for = build_id.is_some() || self.kernel_was_given || self.finder.carries_kernel();
         if !is_vouched_for && self.is_of_another_release() {
             return Err(Missing::NotFound);
         }

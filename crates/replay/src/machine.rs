@@ -91,6 +91,7 @@ impl Machine {
         self.arch = features.text(Feature::ARCH)?;
         self.dsos.release = features.text(Feature::OSRELEASE)?;
         self.dsos.recorded_at = ended;
+        self.dsos.add_carried(features.get()?.unwrap_or_default());
         for entry in features.get::<BuildIds>()?.unwrap_or_default().0 {
             let is_module = entry.path.starts_with(b"[") || entry.path.windows(3).any(|part| part == b".ko");
             if entry.misc.mode() == CpuMode::Kernel && !is_module {

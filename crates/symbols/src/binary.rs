@@ -10,7 +10,7 @@ use crate::elf::{Elf, Machine, symbol_table};
 use crate::source::{Source, SourceFrame};
 use crate::table::{Symbol, Table};
 use crate::unwind::FrameTables;
-use crate::{Missing, Search};
+use crate::{Key, Missing, Search};
 
 /// An ELF file. Addresses are those it was linked at, as `nm` prints them.
 pub struct Binary {
@@ -47,6 +47,12 @@ impl Binary {
     /// The id in the file's notes.
     pub fn build_id(&self) -> Option<&[u8]> {
         self.elf.build_id.as_deref()
+    }
+
+    /// The file's contents, and what its debug file stands for with its contents, if it has one.
+    pub fn contents(&self) -> (&[u8], Option<(Key, &[u8])>) {
+        let debug = self.build_id().filter(|_| !self.elf.has_dwarf()).zip(self.debug_file());
+        (&self.elf.image, debug.map(|(id, debug)| (Key::of_build(id, "debug"), &debug.elf.image[..])))
     }
 
     /// The instruction set.

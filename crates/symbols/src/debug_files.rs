@@ -8,7 +8,7 @@ use object::Endian;
 use crate::bytes::{as_path, until_nul};
 use crate::debuginfod::{Artifact, Debuginfod};
 use crate::elf::Elf;
-use crate::{Missing, Search, build_id};
+use crate::{Key, Missing, Search, build_id};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
@@ -65,7 +65,8 @@ impl DebugFiles {
         let links =
             roots.flat_map(|root| build_id::spellings(id).map(|id| build_id::link_path(root, id, "")));
         // In the oldest layout the link leads to the file itself.
-        links.map(|link| if link.is_file() { link } else { link.join(name) }).collect()
+        let cached = links.map(|link| if link.is_file() { link } else { link.join(name) });
+        self.search.stand_ins.path(&Key::of_build(id, name)).into_iter().chain(cached).collect()
     }
 
     pub fn cached(&self, id: &[u8], name: &str) -> Option<ElfAt> {

@@ -14,7 +14,7 @@ use crate::bytes::{as_path, open_regular, open_regular_with, read_regular};
 use crate::debug_files::{DebugFiles, ElfAt};
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
-use crate::{Binary, GeneratedSymbols, KernelSymbols, Missing, build_id, running_kernel_build_id, vdso};
+use crate::{Binary, Key, StandIns, GeneratedSymbols, KernelSymbols, Missing, build_id, running_kernel_build_id, vdso};
 
 /// Where to look besides the recorded paths.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +31,10 @@ pub struct Search {
     pub debuginfod_urls: Vec<String>,
     /// The longest that one download may take, if not 90 seconds.
     pub debuginfod_time_limit: Option<Duration>,
+    /// Files that are held open, or that the recording carries.
+    pub stand_ins: Arc<StandIns>,
+    /// Whether perf maps and jitdumps are read whoever owns them.
+    pub trusts_others: bool,
 }
 
 impl Search {
@@ -87,10 +91,15 @@ impl Finder {
         let id = build_id::known(wanted.build_id);
         let home = as_path(wanted.path.strip_suffix(b" (deleted)").unwrap_or(wanted.path));
         let is_vdso = matches!(wanted.path, b"[vdso]" | b"[vdso32]" | b"[vdsox32]");
-        let in_place = if is_vdso { own_vdso(home, id) } else { self.in_place(wanted, home, id) };
-        let file = in_place.or_else(|missing| {
-            id.and_then(|id| self.by_id(id, if is_vdso { "vdso" } else { "elf" })).ok_or(missing)
-        })?;
+        let in_place = || if is_vdso { own_vdso(home, id) } else { self.in_place(wanted, home, id) };
+        let stand_in = || ElfAt::open(self.stand_in(&Key::of(wanted))?).ok();
+        let file = match id {
+            // Without an id nothing proves that a file here is the same.
+            None => stand_in().map_or_else(in_place, Ok),
+            Some(id) => in_place().or_else(|missing| {
+                stand_in().or_else(|| self.by_id(id, if is_vdso { "vdso" } else { "elf" })).ok_or(missing)
+            }),
+        }?;
         Ok(Binary::new(file, home.to_owned(), Arc::clone(&self.files)))
     }
 
@@ -136,19 +145,49 @@ impl Finder {
             build_id::check(id, image.elf.build_id.as_deref())?;
             return self.kernel_from(image);
         }
-        let running = build_id::check(id, running_kernel_build_id().as_deref()).and_then(|()| {
-            // Without an id, another root means another machine.
-            let list = Path::new("/proc/kallsyms");
-            let list = if id.is_some() { list.to_owned() } else { self.files.rooted(list) };
-            KernelSymbols::from_kallsyms(read_regular(&list)?)
-        });
-        running.or_else(|missing| id.and_then(|id| self.kernel_by_id(id)).ok_or(missing))
+        let listed = self.kallsyms(id).and_then(KernelSymbols::from_kallsyms);
+        listed.or_else(|missing| id.and_then(|id| self.kernel_by_id(id)).ok_or(missing))
+    }
+
+    /// The list that the recording carries, or else the running kernel's if it is that kernel.
+    fn kallsyms(&self, id: Option<&[u8]>) -> Result<Vec<u8>, Missing> {
+        if let Some(path) = self.stand_in(&Key::of_kernel()) {
+            return read_regular(&path);
+        }
+        build_id::check(id, running_kernel_build_id().as_deref())?;
+        // Without an id, another root means another machine.
+        let list = Path::new("/proc/kallsyms");
+        read_regular(&if id.is_some() { list.to_owned() } else { self.files.rooted(list) })
+    }
+
+    fn cached_kallsyms(&self, id: &[u8]) -> Option<Vec<u8>> {
+        self.files.cache_paths(id, "kallsyms").into_iter().find_map(|path| read_regular(&path).ok())
     }
 
     fn kernel_by_id(&self, id: &[u8]) -> Option<KernelSymbols> {
-        let mut lists = self.files.cache_paths(id, "kallsyms").into_iter();
-        let listed = lists.find_map(|path| KernelSymbols::from_kallsyms(read_regular(&path).ok()?).ok());
+        let listed = self.cached_kallsyms(id).and_then(|text| KernelSymbols::from_kallsyms(text).ok());
         listed.or_else(|| self.kernel_from(self.by_id(id, "elf")?).ok())
+    }
+
+    /// Whether the recording carries its kernel's symbols.
+    pub fn carries_kernel(&self) -> bool {
+        self.files.search.stand_ins.has(&Key::of_kernel())
+    }
+
+    /// What stands in for the kernel with this build id on another machine.
+    pub fn kernel_to_carry(&self, build_id: Option<&[u8]>) -> Option<(Key, Vec<u8>)> {
+        let id = build_id::known(build_id);
+        let usable = self.kallsyms(id).ok().filter(|text| KernelSymbols::from_kallsyms(text.clone()).is_ok());
+        Some((Key::of_kernel(), usable.or_else(|| self.cached_kallsyms(id?))?))
+    }
+
+    /// The stand-ins that it looks in.
+    pub fn stand_ins(&self) -> &StandIns {
+        &self.files.search.stand_ins
+    }
+
+    fn stand_in(&self, key: &Key) -> Option<PathBuf> {
+        self.stand_ins().path(key)
     }
 
     fn kernel_from(&self, image: ElfAt) -> Result<KernelSymbols, Missing> {
@@ -158,18 +197,31 @@ impl Finder {
 
     /// The names that process `pid` wrote to `/tmp/perf-PID.map`.
     pub fn perf_map(&self, pid: u32) -> Result<GeneratedSymbols, Missing> {
-        let path = PathBuf::from(format!("/tmp/perf-{pid}.map"));
-        let text = match read_shared(&self.files.rooted(&path)) {
-            Err(Missing::NotFound) if self.files.search.symfs.is_some() => read_shared(&path),
-            text => text,
-        };
-        Ok(GeneratedSymbols::from_perf_map(&text?))
+        Ok(GeneratedSymbols::from_perf_map(&self.perf_map_text(pid)?))
     }
 
-    /// The names in the jitdump file that a process mapped as `path`.
-    pub fn jitdump(&self, path: &[u8]) -> Result<GeneratedSymbols, Missing> {
-        let dump = read_shared(&self.files.rooted(as_path(path)))?;
+    /// The text of that file.
+    pub fn perf_map_text(&self, pid: u32) -> Result<Vec<u8>, Missing> {
+        let path = PathBuf::from(format!("/tmp/perf-{pid}.map"));
+        match self.shared(&Key::of_perf_map(pid), &path) {
+            Err(Missing::NotFound) if self.files.search.symfs.is_some() => read_shared(&path, &self.files.search),
+            text => text,
+        }
+    }
+
+    /// The names in a jitdump file that a process mapped.
+    pub fn jitdump(&self, wanted: &Wanted<'_>) -> Result<GeneratedSymbols, Missing> {
+        let dump = self.jitdump_bytes(wanted)?;
         GeneratedSymbols::from_jitdump(&dump).map_err(|error| Missing::Damaged(error.to_string()))
+    }
+
+    /// The bytes of that file.
+    pub fn jitdump_bytes(&self, wanted: &Wanted<'_>) -> Result<Vec<u8>, Missing> {
+        self.shared(&Key::of(wanted), as_path(wanted.path))
+    }
+
+    fn shared(&self, key: &Key, path: &Path) -> Result<Vec<u8>, Missing> {
+        self.stand_in(key).map_or_else(|| read_shared(&self.files.rooted(path), &self.files.search), |it| read_regular(&it))
     }
 }
 
@@ -196,14 +248,18 @@ fn has_changed(file: &File, wanted: &Wanted<'_>) -> Result<bool, Missing> {
         || wanted.recorded_at.zip(metadata.modified().ok()).is_some_and(|(then, modified)| modified > then))
 }
 
-/// Reads from a directory where any user may have planted a link to a file that only root can read.
-pub fn read_shared(path: &Path) -> Result<Vec<u8>, Missing> {
+/// Reads from a directory where any user may have planted false names, or a link to a file that only root can read.
+pub fn read_shared(path: &Path, search: &Search) -> Result<Vec<u8>, Missing> {
     let is_root = rustix::process::geteuid().is_root();
     if is_root && fs::symlink_metadata(path)?.is_symlink() {
         return Err(Missing::Untrusted);
     }
     let mut contents = Vec::new();
     let flags = if is_root { OFlags::NOFOLLOW } else { OFlags::empty() };
-    open_regular_with(path, flags)?.read_to_end(&mut contents)?;
+    let mut file = open_regular_with(path, flags)?;
+    if !search.trusts_others && ![0, rustix::process::geteuid().as_raw()].contains(&file.metadata()?.uid()) {
+        return Err(Missing::Foreign);
+    }
+    file.read_to_end(&mut contents)?;
     Ok(contents)
 }

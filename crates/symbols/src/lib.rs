@@ -31,6 +31,7 @@ mod jitdump;
 mod kernel;
 mod missing;
 mod source;
+mod stand_ins;
 mod table;
 pub mod unwind;
 mod vdso;
@@ -47,6 +48,7 @@ pub use jitdump::{Jitdump, JitdumpError, Placement, parse_jitdump};
 pub use kernel::{KernelSymbols, kernel_text_range};
 pub use missing::Missing;
 pub use source::SourceFrame;
+pub use stand_ins::{Key, StandIns, pack};
 pub use table::{Binding, Symbol};
 pub use vdso::vdso_build_id;
 

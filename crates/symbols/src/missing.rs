@@ -37,6 +37,9 @@ pub enum Missing {
     /// A file in a shared directory that anyone could have put there.
     #[error("a symbolic link, which root does not follow in a shared directory")]
     Untrusted,
+    /// A file in a shared directory that is neither ours nor root's.
+    #[error("it belongs to another user, and is read only with -f")]
+    Foreign,
 }
 
 impl From<io::Error> for Missing {

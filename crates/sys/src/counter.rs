@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 
 /// What one counter watches. The kernel needs a thread, a CPU, or both.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Scope {
     /// `None` is every thread, and 0 is the caller.
     pub tid: Option<u32>,
@@ -26,6 +26,7 @@ const DISABLE: libc::Ioctl = libc::_IO(PERF_IOCTL, 1);
 const RESET: libc::Ioctl = libc::_IO(PERF_IOCTL, 3);
 const SET_OUTPUT: libc::Ioctl = libc::_IO(PERF_IOCTL, 5);
 const SET_FILTER: libc::Ioctl = libc::_IOW::<*const libc::c_char>(PERF_IOCTL, 6);
+const PAUSE_OUTPUT: libc::Ioctl = libc::_IOW::<u32>(PERF_IOCTL, 9);
 const ID: libc::Ioctl = libc::_IOR::<*mut u64>(PERF_IOCTL, 7);
 
 impl Counter {
@@ -90,6 +91,11 @@ impl Counter {
     /// Sends this event's records to the ring of `owner`, which must be on the same CPU and clock.
     pub fn set_output(&self, owner: &Counter) -> io::Result<()> {
         self.control(SET_OUTPUT, owner.0.as_raw_fd())
+    }
+
+    /// While it is paused, the kernel writes nothing to this event's ring.
+    pub fn pause_output(&self, is_paused: bool) -> io::Result<()> {
+        self.control(PAUSE_OUTPUT, is_paused.into())
     }
 
     /// Keeps only the tracepoint hits that match `filter`.

@@ -29,6 +29,6 @@ pub use descriptor::duplicate_descriptor;
 pub use inode::inode_generation;
 pub use mapped_file::MappedFile;
 pub use poll::{Readiness, wait_for_input};
-pub use ring::Ring;
+pub use ring::{BackwardRing, Ring};
 pub use signals::{Signal, Signals, die_by};
 pub use workload::{Exit, SpawnError, Workload, WorkloadOutput};

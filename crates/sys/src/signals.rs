@@ -18,7 +18,12 @@ impl Signals {
     /// Catches the signals that ask a program to end, and `SIGCHLD`. `SIGHUP` stays ignored under
     /// nohup(1). With `SIGXFSZ` caught, a write past `ulimit -f` fails like any other.
     pub fn catch_endings() -> io::Result<Self> {
-        let mut signals = vec![Signal::INT, Signal::TERM, Signal::XFSZ, Signal::CHILD];
+        Self::catch_endings_and(&[])
+    }
+
+    /// As [`Self::catch_endings`], with `others` too.
+    pub fn catch_endings_and(others: &[Signal]) -> io::Result<Self> {
+        let mut signals = [&[Signal::INT, Signal::TERM, Signal::XFSZ, Signal::CHILD], others].concat();
         signals.extend((!is_ignored(Signal::HUP)).then_some(Signal::HUP));
         Self::catch(&signals)
     }

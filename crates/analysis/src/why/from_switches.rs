@@ -136,7 +136,7 @@ impl FromSwitches {
         }
         self.latest = self.latest.max(time);
         match *body {
-            Body::Comm { task, name: b"perf-exec" } => self.held = Some(task.tid),
+            Body::Comm { task, name: b"perf-exec" | b"dwell-exec" } => self.held = Some(task.tid),
             Body::Comm { task, .. } if misc.has(Misc::COMM_EXEC) && self.held == Some(task.tid) => {
                 // Beside whole CPUs, `sleep` is only the clock.
                 let is_clock = self.is_system_wide && tables.comm(about.comm) == b"sleep";
@@ -183,7 +183,7 @@ impl FromSwitches {
             let is_descendant = parent.is_some_and(|parent| is_wanted[parent.index()]);
             is_wanted.push(timeline.command.is_none_or(|command| command == task.pid || is_descendant));
             if !is_wanted[thread.index()] {
-                timeline[thread].accounts.clear();
+                (timeline[thread].accounts, timeline[thread].waits) = Default::default();
             }
         }
     }

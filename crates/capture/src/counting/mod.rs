@@ -1,6 +1,5 @@
 //! Counting: kernel counters, tool events and sensors, read through one interface.
 
-mod cgroup;
 mod cpu_time;
 mod facts;
 mod kernel;
@@ -17,8 +16,7 @@ use dwell_format::{Nanos, Tid};
 use dwell_sys::limits::{self, SavedDescriptorLimit};
 use dwell_sys::{Exit, procfs};
 
-use crate::{OpenError, Selection, Target};
-pub use cgroup::Cgroup;
+use crate::{Cgroup, OpenError, Selection, Target};
 pub use facts::{cluster_of, fact};
 pub use queueing::Queueing;
 

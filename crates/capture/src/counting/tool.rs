@@ -10,7 +10,8 @@ use dwell_sys::{Exit, procfs};
 
 use super::cpu_time::CpuTime;
 use super::process_tree::ProcessTree;
-use super::{Cgroup, Reader, Settings, Split, Wanted, facts};
+use crate::Cgroup;
+use super::{Reader, Settings, Split, Wanted, facts};
 use crate::{Target, Tasks, Thread};
 
 /// Makes readers for all that the kernel does not count. `events` describes the events of `wanted`.

@@ -25,7 +25,7 @@ const FEW_DESCRIPTORS: u64 = 2;
 const MAX_SOCKETS: usize = 10_000;
 
 /// What a thread was blocked in, at some moment from `began` to `ended`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Glimpse {
     pub began: Nanos,
     pub ended: Nanos,

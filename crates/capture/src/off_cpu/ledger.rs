@@ -14,11 +14,11 @@
 use std::collections::BTreeMap;
 
 /// One thread, from its start or exec to its next exec or exit. Later accounts have higher numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AccountId(pub u64);
 
 /// A span of one thread's off-CPU clock. All lengths are in nanoseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
     pub account: AccountId,
     /// The clock when the wait began.
@@ -34,8 +34,8 @@ pub struct Entry {
 /// What became of an entry's wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Posting {
-    /// It reaches the threshold. The caller writes it, and no sum will include it.
-    Timed,
+    /// It reaches the threshold. The caller writes it, with this length, and no sum will include it.
+    Timed(u64),
     /// It will be part of a sum.
     Summed,
     /// There was no wait, or it had been posted before.
@@ -50,21 +50,23 @@ pub struct Sum<Stack> {
     pub nanoseconds: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Share {
     exact: u64,
     weight: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Account<Stack> {
     /// The highest reading of the clock.
     total: u64,
     /// Where the last posted wait ended.
     posted_until: u64,
-    /// The time of the waits that stood for themselves, timed or summed.
+    /// The time of the waits that stood for themselves, timed or summed, and all that is no longer to be given out.
     exact: u64,
     lost: u64,
+    /// How much of `lost` is in `exact`.
+    lost_earlier: u64,
     shares: BTreeMap<Stack, Share>,
 }
 
@@ -74,44 +76,66 @@ pub struct Ledger<Stack> {
     accounts: BTreeMap<AccountId, Account<Stack>>,
 }
 
-impl<Stack: Ord + Default> Ledger<Stack> {
+impl<Stack: Clone + Ord + Default> Ledger<Stack> {
     pub fn new(threshold: u64) -> Self {
         Self { threshold, accounts: BTreeMap::new() }
     }
 
-    /// Takes in an entry. One account's waits must come in order, but any entry may come again later.
+    /// Takes in an entry. One account's waits must come in order, but any entry may come again later,
+    /// and longer: then only the rest of it counts.
     /// `stack` is called only for a wait that is summed.
     pub fn post(&mut self, entry: &Entry, stack: impl FnOnce() -> Stack) -> Posting {
         let account = self.accounts.entry(entry.account).or_default();
-        if entry.wait > 0 && entry.before < account.posted_until {
+        let end = entry.before.saturating_add(entry.wait);
+        if entry.wait > 0 && end <= account.posted_until {
             return Posting::Nothing;
         }
-        let end = entry.before.saturating_add(entry.wait);
         account.total = account.total.max(end);
         account.lost = account.lost.max(entry.lost);
         if entry.wait == 0 {
             return Posting::Nothing;
         }
-        account.posted_until = end;
-        if entry.wait >= self.threshold {
-            account.exact += entry.wait;
-            return Posting::Timed;
+        let wait = end - entry.before.max(std::mem::replace(&mut account.posted_until, end));
+        if wait >= self.threshold {
+            account.exact += wait;
+            return Posting::Timed(wait);
         }
         let share = account.shares.entry(stack()).or_default();
         if entry.weight == 0 {
-            account.exact += entry.wait;
-            share.exact += entry.wait;
+            account.exact += wait;
+            share.exact += wait;
         } else {
             share.weight += entry.weight;
         }
         Posting::Summed
     }
 
-    /// Gives out all time that was not timed, in the order of accounts and then of stacks.
-    pub fn settle(self) -> impl Iterator<Item = Sum<Stack>> {
-        self.accounts.into_iter().flat_map(|(id, account)| {
-            account.settle().map(move |(stack, nanoseconds)| Sum { account: id, stack, nanoseconds })
-        })
+    /// Moves an account's clock on to the end of an entry, and counts none of that time.
+    pub fn skip(&mut self, entry: &Entry) {
+        let account = self.accounts.entry(entry.account).or_default();
+        let (skipped, lost) = (entry.before.saturating_add(entry.wait).saturating_sub(account.total), entry.lost.saturating_sub(account.lost));
+        (account.total, account.exact) = (account.total + skipped, account.exact + skipped);
+        (account.lost, account.lost_earlier) = (account.lost + lost, account.lost_earlier + lost);
+        account.posted_until = account.total;
+    }
+
+    /// All of an account's time that was not timed, in the order of its stacks.
+    pub fn sums(&self, id: AccountId) -> impl Iterator<Item = Sum<Stack>> + use<Stack> {
+        let sums = self.accounts.get(&id).cloned().unwrap_or_default().settle();
+        sums.map(move |(stack, nanoseconds)| Sum { account: id, stack, nanoseconds })
+    }
+
+    /// For when every sum has been given out.
+    pub fn begin_afresh(&mut self) {
+        for account in self.accounts.values_mut() {
+            let Account { total, lost, .. } = *account;
+            *account = Account { total, posted_until: total, exact: total, lost, lost_earlier: lost, shares: BTreeMap::new() };
+        }
+    }
+
+    /// Forgets an account of which no more will be heard.
+    pub fn remove(&mut self, id: AccountId) {
+        self.accounts.remove(&id);
     }
 }
 
@@ -119,7 +143,7 @@ impl<Stack: Ord + Default> Account<Stack> {
     fn settle(mut self) -> impl Iterator<Item = (Stack, u64)> {
         let unexplained = self.total.saturating_sub(self.exact);
         let all_weight: u128 = self.shares.values().map(|share| u128::from(share.weight)).sum();
-        let sampled = if all_weight == 0 { 0 } else { unexplained.saturating_sub(self.lost) };
+        let sampled = if all_weight == 0 { 0 } else { unexplained.saturating_sub(self.lost - self.lost_earlier) };
         self.shares.entry(Stack::default()).or_default().exact += unexplained - sampled;
 
         // Rounding the running total, and not each share, makes the shares add up.
@@ -199,8 +223,8 @@ mod tests {
         }
         entries.extend(clocks.map(|clock| (clock, UNKNOWN)));
         entries.extend(repeats);
-        entries.retain(|(entry, stack)| ledger.post(entry, || *stack) == Posting::Timed);
-        (entries.iter().map(|(entry, _)| (entry.account.0, entry.wait)).collect(), ledger.settle().collect())
+        entries.retain(|(entry, stack)| ledger.post(entry, || *stack) != Posting::Nothing && entry.wait >= THRESHOLD);
+        (entries.iter().map(|(entry, _)| (entry.account.0, entry.wait)).collect(), (0..3).flat_map(|id| ledger.sums(AccountId(id))).collect())
     }
 
     fn is_exact(wait: &Wait) -> bool {
@@ -251,11 +275,25 @@ mod tests {
     }
 
     #[test]
+    fn a_wait_that_spans_a_cut_or_a_pause_is_shared_between_its_sides() {
+        let (mut ledger, account) = (Ledger::new(THRESHOLD), AccountId(1));
+        let so_far = |wait| Entry { account, before: 0, wait, weight: 0, lost: 0 };
+        let total = |ledger: &Ledger<u8>| ledger.sums(account).map(|sum| sum.nanoseconds).sum::<u64>();
+        ledger.post(&so_far(30), || 1);
+        assert_eq!(total(&ledger), 30);
+        ledger.begin_afresh();
+        ledger.post(&so_far(50), || 1);
+        ledger.skip(&so_far(90));
+        ledger.post(&so_far(100), || 1);
+        assert_eq!(total(&ledger), 20 + 10);
+    }
+
+    #[test]
     fn a_wait_that_the_ring_lost_and_the_final_pass_found_counts_once() {
         let mut ledger = Ledger::new(THRESHOLD);
         let found = Entry { account: AccountId(1), before: 0, wait: 70, weight: 0, lost: 70 };
         assert_eq!(ledger.post(&found, || 1u8), Posting::Summed);
-        let sums: Vec<_> = ledger.settle().map(|sum| (sum.stack, sum.nanoseconds)).collect();
+        let sums: Vec<_> = ledger.sums(AccountId(1)).map(|sum| (sum.stack, sum.nanoseconds)).collect();
         assert_eq!(sums, [(1, 70)]);
     }
 }

@@ -8,7 +8,7 @@ use super::call::Waiting;
 use super::ledger::Entry;
 
 /// A thread's user registers and the top of its stack.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct UserState {
     pub registers: Registers,
     /// From the stack pointer up. Pages that were not in memory read as zeros.
@@ -21,7 +21,9 @@ pub enum Detail {
     /// The entry's wait. Its sites and holder are yet to be filled in.
     Wait(Wait),
     /// No wait, only the clock.
-    Totals(Account),
+    Totals { account: Account, is_last: bool },
+    /// No thread's: what follows is to be left out, or no longer is.
+    Pause(bool),
     /// The call in which the wait that begins at the entry's clock is made.
     Call(Box<Waiting>),
     /// The message's thread and stack are those that end the wait that begins at the entry's clock.

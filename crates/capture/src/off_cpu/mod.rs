@@ -19,10 +19,13 @@ mod threshold;
 mod wire;
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use dwell_sys::bpf;
 pub use source::OffCpu;
 pub use threshold::{Threshold, ThresholdError};
+
+use crate::Cgroup;
 
 /// When a waiting thread's user stack is copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +53,7 @@ impl FromStr for CapturePath {
 }
 
 /// How to capture.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Which waits are written one by one.
     pub threshold: Threshold,
@@ -60,6 +63,8 @@ pub struct Options {
     pub records_cpu: bool,
     /// Whether to add the [`dwell_format::wait_notes`], which tell what each wait was for and who ended it.
     pub explains: bool,
+    /// If there are any, only waits that begin in one of these control groups or below count.
+    pub cgroups: Vec<Arc<Cgroup>>,
 }
 
 /// Why off-CPU time cannot be captured.
@@ -78,6 +83,8 @@ pub enum Error {
     NoResumeTracepoint,
     #[error("off-CPU capture cannot watch CPU {0}: the limit is {limit}", limit = wire::MAX_CPUS - 1)]
     Cpu(u32),
+    #[error("off-CPU capture can watch at most {limit} control groups", limit = wire::MAX_CGROUPS)]
+    Cgroups,
     #[error("off-CPU capture through /proc follows a command, -p or -t, and takes no -a or -C")]
     WholeCpus,
     #[error("off-CPU capture: cannot make a timer: {0}")]

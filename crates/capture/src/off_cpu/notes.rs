@@ -73,7 +73,8 @@ impl Notes {
                 let number = self.number(site(Call::default()), is_cut, out);
                 self.ahead.entry(entry.account).or_default().waker_site = Some((entry.before, number));
             }
-            Detail::Totals(account) => {
+            Detail::Pause(_) => {}
+            Detail::Totals { account, .. } => {
                 self.ahead.remove(&entry.account);
                 self.write(&Note::Account(account), &[], out);
             }

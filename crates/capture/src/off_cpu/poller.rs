@@ -1,22 +1,22 @@
 //! Off-CPU capture without BPF. Switch records give every wait's length. On a timer, /proc gives the call
 //! and the stack of each wait that is under way, and so of all long waits and of a fair sample of short ones.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use dwell_format::wait_notes::{Account, Sampled, Wait, WaitFlags};
 use dwell_format::{Body, Misc, Nanos, SampleId, Task, Tid};
 use dwell_replay::{Absence, Switches};
-use dwell_sys::family::thread_run_and_queue_times;
-use dwell_sys::{Clock, procfs};
+use dwell_sys::family::{thread_run_and_queue_times, with_descendants};
+use dwell_sys::{Clock, Workload, procfs};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use super::glimpse::{Glimpse, Glimpses};
 use super::ledger::{AccountId, Entry};
 use super::message::{Detail, Message};
 use super::{Error, Threshold};
-use crate::Target;
+use crate::Watch;
 
 /// The time between looks. It is no round number, so that it keeps step with no program's timer.
 const PERIOD: Nanos = Nanos(3_070_000);
@@ -27,6 +27,7 @@ const SETTLED: Nanos = Nanos(4 * PERIOD.0);
 const LOOK: Duration = Duration::from_millis(2);
 
 /// What is known of one thread since its start or exec.
+#[derive(Clone)]
 struct Watched {
     task: Task,
     account: AccountId,
@@ -47,6 +48,7 @@ pub struct Poller {
     /// The threads that count from the start, or the command that counts from its exec.
     first: Vec<Task>,
     awaits_exec: bool,
+    inherits: bool,
     threads: BTreeMap<Tid, Watched>,
     switches: Switches,
     glimpses: Glimpses,
@@ -65,7 +67,7 @@ fn delay_of(tid: Tid) -> Option<u64> {
 }
 
 impl Poller {
-    pub fn new(target: &Target, threshold: Threshold) -> Result<Self, Error> {
+    pub fn new(Watch { target, inherit }: Watch, threshold: Threshold) -> Result<Self, Error> {
         let period = Timespec { tv_sec: 0, tv_nsec: PERIOD.0.cast_signed() };
         let make = || {
             let timer = rustix::time::timerfd_create(
@@ -84,6 +86,7 @@ impl Poller {
                 .map(|it| Task::new(it.pid.cast_signed(), it.tid.cast_signed()))
                 .collect(),
             awaits_exec: target.waits_for_exec(),
+            inherits: inherit,
             threads: BTreeMap::new(),
             switches: Switches::default(),
             glimpses: Glimpses::default(),
@@ -96,7 +99,14 @@ impl Poller {
     /// Starts the accounts. A thread that is waiting now counts from now.
     pub fn start(&mut self) {
         self.span.0 = now();
-        for task in std::mem::take(&mut self.first) {
+        // After a delay there may be more of them, and a command has long since begun.
+        let mut pids = BTreeSet::from_iter(self.first.iter().map(|task| task.pid.0.cast_unsigned()));
+        let is_held = |&pid: &u32| procfs::Stat::of_thread(pid).is_ok_and(|stat| stat.comm == Workload::HELD_NAME.to_bytes());
+        if self.awaits_exec && !pids.iter().all(is_held) {
+            (pids, self.awaits_exec) = (pids.into_iter().flat_map(with_descendants).collect(), false);
+        }
+        let of_process = |&pid: &u32| procfs::threads(pid).into_iter().flatten().map(move |tid| Task::new(pid as i32, tid as i32));
+        for task in if self.inherits { pids.iter().flat_map(of_process).collect() } else { self.first.clone() } {
             let Ok(stat) = procfs::Stat::of_thread(task.tid.0.cast_unsigned()) else { continue };
             self.open(task, self.span.0, delay_of(task.tid));
             match stat.state {
@@ -168,6 +178,19 @@ impl Poller {
         }
     }
 
+    /// Each open wait so far, and each thread's totals.
+    pub fn peek(&self) -> Vec<Message> {
+        let (mut messages, now) = (VecDeque::new(), now());
+        for (&tid, thread) in &self.threads {
+            let mut thread = thread.clone();
+            if let Some(absence) = self.switches.absence(tid, now) {
+                thread.post(absence, self.long, WaitFlags::OPEN, &mut messages);
+            }
+            messages.push_back(thread.message(now, 0, 0, Detail::Totals { account: thread.totals, is_last: false }));
+        }
+        messages.into()
+    }
+
     /// Ends the recording, with a last look at every thread.
     pub fn stop(&mut self) {
         Vec::from_iter(self.threads.keys().copied()).into_iter().for_each(|tid| self.look_at(tid));
@@ -216,7 +239,7 @@ impl Poller {
         // The kernel's count misses what came after the last look.
         let queued = thread.delays.map(|(first, latest)| latest.saturating_sub(first).max(thread.preempted));
         let queued = queued.map(|time| Nanos(time).min(thread.totals.off));
-        out.push_back(thread.message(end, 0, 0, Detail::Totals(Account { end, queued, ..thread.totals })));
+        out.push_back(thread.message(end, 0, 0, Detail::Totals { account: Account { end, queued, ..thread.totals }, is_last: true }));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The kernel's half of off-CPU capture: loading the BPF programs, starting them and reading what they send.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
@@ -26,6 +27,10 @@ const RING_BYTES_PER_CPU: usize = 8 << 20;
 const MIN_RING_BYTES: usize = 16 << 20;
 const MAX_RING_BYTES: usize = 128 << 20;
 
+/// `enum request`.
+const DOUBLINGS: u32 = 0;
+const END: u32 = 1;
+
 /// The attached programs. Dropping this detaches them.
 pub struct Probe {
     object: Object,
@@ -49,6 +54,10 @@ impl Probe {
         }
         if let Some(&cpu) = target.cpus().iter().find(|&&cpu| cpu >= MAX_CPUS) {
             return Err(Error::Cpu(cpu));
+        }
+        let cgroups = Vec::from_iter(BTreeSet::from_iter(options.cgroups.iter().map(|cgroup| cgroup.id())));
+        if cgroups.len() > wire::MAX_CGROUPS {
+            return Err(Error::Cgroups);
         }
         let kernel = Kernel::probe()?;
         if !kernel.has_name(NEWEST_HELPER) {
@@ -74,6 +83,8 @@ impl Probe {
             copies_at_switch_out: path == CapturePath::SwitchOut,
             cpus: target.omits_cpus().then(|| target.cpus()),
             explains: options.explains,
+            user: target.user(),
+            cgroups: &cgroups,
             interrupts: if options.explains { interrupts() } else { 0..0 },
         };
         let patches = Patches {
@@ -126,17 +137,24 @@ impl Probe {
         if let Some(doublings) =
             self.pace.as_mut().and_then(|pace| pace.after(waits, is_behind, Instant::now()))
         {
-            self.object.set_element("doublings", 0, doublings.into())?;
+            self.object.set_element("requests", DOUBLINGS, doublings.into())?;
         }
+        Ok(messages)
+    }
+
+    /// Takes the messages that have arrived, and then each open wait so far and each thread's totals.
+    pub fn peek(&mut self) -> Result<Vec<Message>, Error> {
+        let clocks = self.object.iterate("flush")?;
+        // The ring holds the earlier waits of the same threads, so it goes first.
+        let mut messages = self.receive()?;
+        messages.extend(wire::parse_all(&clocks).ok_or(Error::Malformed)?);
         Ok(messages)
     }
 
     /// Stops the clocks, detaches the programs, and takes all that remains, open waits included.
     pub fn stop(mut self) -> Result<(Vec<Message>, Losses), Error> {
-        let clocks = self.object.iterate("flush")?;
-        // The ring holds the earlier waits of the same threads, so it goes first.
-        let mut messages = self.receive()?;
-        messages.extend(wire::parse_all(&clocks).ok_or(Error::Malformed)?);
+        self.object.set_element("requests", END, 1)?;
+        let messages = self.peek()?;
         let [stacks, waits, stray_time, threads] = self.object.element("losses", 0)?;
         Ok((messages, Losses { stacks, waits, stray_time, threads }))
     }

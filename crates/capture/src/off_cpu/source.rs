@@ -5,18 +5,19 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 use std::thread;
 
-use dwell_format::{Body, Event, Misc, Nanos, SampleId};
+use dwell_format::{Body, Event, Misc, Nanos, SampleId, Task};
 use dwell_replay::Machine;
+use dwell_sys::Clock;
 
 use super::chains::{Chains, KernelCode};
-use super::ledger::Posting;
+use super::ledger::{Entry, Posting};
 use super::message::{Detail, Losses, Message};
 use super::notes::{self, Notes};
 use super::poller::Poller;
 use super::probe::Probe;
 use super::samples::{self, Samples};
 use super::{CapturePath, Error, Options};
-use crate::{Source, SourceError, Tasks, Watch};
+use crate::{Checkpoint, Source, SourceError, Tasks, Watch};
 
 /// Where messages come from.
 enum Informant {
@@ -38,6 +39,8 @@ pub struct OffCpu {
     notes: Option<Notes>,
     /// Messages that wait for the machine to reach their times, earliest first.
     pending: VecDeque<Message>,
+    /// Whether the messages that are being drained are of a time that doesn't count.
+    is_paused: bool,
     losses: Losses,
 }
 
@@ -58,7 +61,7 @@ impl OffCpu {
             Err(error) if options.path.is_some() || !is_of_threads => return Err(error),
             Ok(None) if !is_of_threads => return Err(Error::WholeCpus),
             result => {
-                (Informant::Proc(Poller::new(watch.target, options.threshold)?.into()), result.err(), 0..0)
+                (Informant::Proc(Poller::new(watch, options.threshold)?.into()), result.err(), 0..0)
             }
         };
         Ok(Self {
@@ -70,6 +73,7 @@ impl OffCpu {
             samples: None,
             notes: None,
             pending: VecDeque::new(),
+            is_paused: false,
             losses: Losses::default(),
         })
     }
@@ -127,8 +131,16 @@ impl Source for OffCpu {
     fn drain(&mut self, machine: &Machine, until: Nanos, out: &mut Vec<u8>) {
         let Some(samples) = &mut self.samples else { return };
         while let Some(message) = self.pending.pop_front_if(|message| message.time <= until) {
+            match message.detail {
+                Detail::Pause(is_paused) => self.is_paused = is_paused,
+                Detail::Wait(_) | Detail::Totals { .. } if self.is_paused => samples.skip(&message, machine),
+                _ => {}
+            }
+            if self.is_paused || matches!(message.detail, Detail::Pause(_)) {
+                continue;
+            }
             let (chain, is_cut) = self.chains.of(&message, machine);
-            let is_on_clock = matches!(message.detail, Detail::Wait(_) | Detail::Totals(_));
+            let is_on_clock = matches!(message.detail, Detail::Wait(_) | Detail::Totals { .. });
             let posting = is_on_clock.then(|| samples.take(&message, chain, machine, out));
             let is_repeat = message.entry.wait > 0 && posting == Some(Posting::Nothing);
             if let Some(notes) = self.notes.as_mut().filter(|_| !is_repeat) {
@@ -139,8 +151,34 @@ impl Source for OffCpu {
 
     fn observe(&mut self, misc: Misc, body: &Body, id: &SampleId) {
         if let Informant::Proc(poller) = &mut self.informant {
-            poller.observe(misc, body, id, &mut self.pending);
+            let mut messages = VecDeque::new();
+            poller.observe(misc, body, id, &mut messages);
+            // Only those of a peek can be later.
+            let place = self.pending.partition_point(|message| message.time <= id.time);
+            messages.into_iter().rev().for_each(|message| self.pending.insert(place, message));
         }
+    }
+
+    /// The clocks go on. Reading them all now tells how much of each wait lies on either side.
+    fn pause(&mut self, is_paused: bool) -> Result<(), SourceError> {
+        self.prepare_cut()?;
+        let (entry, now) = (Entry::default(), Nanos(Clock::Monotonic.now()));
+        self.enqueue(vec![Message::new(entry, now, Task::NONE, 0, Detail::Pause(is_paused))]);
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, machine: &Machine, Checkpoint { settled, snapshot, .. }: &mut Checkpoint) {
+        self.samples.iter_mut().for_each(|samples| samples.checkpoint(machine, settled, snapshot));
+    }
+
+    fn prepare_cut(&mut self) -> Result<(), SourceError> {
+        let messages = match &mut self.informant {
+            Informant::Kernel(probe) => probe.peek()?,
+            Informant::Proc(poller) => poller.peek(),
+            Informant::Stopped => Vec::new(),
+        };
+        self.enqueue(messages);
+        Ok(())
     }
 
     fn stop(&mut self) -> Result<(), SourceError> {
@@ -166,9 +204,10 @@ impl Source for OffCpu {
             self.drain(machine, Nanos(u64::MAX), out);
         }
         self.notes.iter_mut().for_each(|notes| notes.finish(self.losses, out));
-        if let Some(samples) = self.samples.take() {
-            samples.finish(self.losses.stray_time, machine, out);
-        }
+    }
+
+    fn take_sums(&mut self, machine: &Machine, out: &mut Vec<u8>) {
+        self.samples.iter_mut().for_each(|samples| samples.take_sums(self.losses.stray_time, machine, out));
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -18,6 +18,8 @@ use crate::target::BpfScope;
 /// The highest CPU number that the programs can select, plus one.
 pub const MAX_CPUS: u32 = 8192;
 
+pub const MAX_CGROUPS: usize = 8;
+
 const MAX_CALLS: u64 = 512;
 const HEADER_BYTES: usize = 104;
 const REGISTER_COUNT: usize = 21;
@@ -41,6 +43,8 @@ pub struct Settings<'a> {
     pub cpus: Option<&'a [u32]>,
     pub explains: bool,
     pub interrupts: Range<u64>,
+    pub user: Option<u32>,
+    pub cgroups: &'a [u64],
 }
 
 impl Settings<'_> {
@@ -60,6 +64,8 @@ impl Settings<'_> {
         let mut bytes = lengths.map(u64::to_ne_bytes).concat();
         bytes.extend(choices.map(u32::to_ne_bytes).as_flattened());
         bytes.extend(u64::from(self.explains).to_ne_bytes());
+        bytes.extend(self.user.map_or(u64::MAX, u64::from).to_ne_bytes());
+        bytes.extend((0..MAX_CGROUPS).flat_map(|index| self.cgroups.get(index).unwrap_or(&0).to_ne_bytes()));
         bytes.extend(mask.map(u64::to_ne_bytes).as_flattened());
         for abi in [Abi::X86_64, Abi::I386] {
             bytes.extend((0..MAX_CALLS).map(|number| Place::of(abi, number) as u8));
@@ -90,13 +96,11 @@ pub fn parse(bytes: &[u8]) -> Option<Message> {
                 .then(|| Sampled { offset: point.wrapping_sub(since) as u32, weight: weight as u32 }),
             ..Wait::default()
         }),
-        TOTALS => Detail::Totals(Account {
-            start: Nanos(since),
-            end: Nanos(time),
-            off: Nanos(before),
-            queued: Some(Nanos(queued)),
-            inner_tid: Tid(inner_tid.cast_signed()),
-        }),
+        TOTALS => {
+            let (start, end, inner_tid) = (Nanos(since), Nanos(time), Tid(inner_tid.cast_signed()));
+            let account = Account { start, end, off: Nanos(before), queued: Some(Nanos(queued)), inner_tid };
+            Detail::Totals { account, is_last: flags != 0 }
+        }
         CALL => Detail::Call(parse_call(rest)?.into()),
         _ => Detail::Waker,
     };

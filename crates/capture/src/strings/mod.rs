@@ -108,8 +108,6 @@ impl Source for Strings {
         Ok(())
     }
 
-    fn finish(&mut self, _: &Machine, _: &mut Vec<u8>) {}
-
     fn warnings(&self) -> Vec<String> {
         let warning =
             format!("{} paths and names of descriptors were lost: trace fewer calls (-e)", self.lost);

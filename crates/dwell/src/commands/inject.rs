@@ -16,6 +16,7 @@ use dwell_inject::{
 use dwell_symbols::Search;
 
 use crate::input::Source;
+use crate::rewrite::Rewrite;
 use crate::options::{Table, set};
 
 #[derive(Default)]
@@ -92,41 +93,9 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut options = Options::default();
     table().parse_flags(&mut options, arguments)?;
     let output = options.output.as_deref().unwrap_or(Path::new("-"));
-    let unusable = || format!("can't rewrite {}", options.source.name());
-    let unwritable = || format!("cannot write '{}'", output.display());
-
-    ensure!(!would_lose(options.source.path(), output), "{}: the input would be lost", unwritable());
+    let rewrite = Rewrite::new(&options.source, output)?;
     let reader = options.source.open()?;
-    let files = Files { search: Search::from_env(), recorded_at: reader.modified() };
-    let pipeline = Pipeline::new(reader, stages(&options, &files)).with_context(unusable)?;
-    let destination = if output == "-" { Destination::stdout() } else { Destination::path(output) };
-    let mut destination = destination.with_context(unwritable)?;
-    ensure!(!destination.file().is_terminal(), "a recording is not text: name a file with -o, or use a pipe");
-
-    let begin = if destination.is_stream() { Writer::pipe } else { Writer::file };
-    let writer = destination
-        .file()
-        .try_clone()
-        .and_then(|file| begin(file, pipeline.header(), WriteOptions::default()));
-    let notes = match writer.map_err(Error::Write).and_then(|writer| pipeline.run(writer)) {
-        // Bare, so that it is known for a reader that has left.
-        Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Err(error.into()),
-        Err(Error::Write(error)) => return Err(error).with_context(unwritable),
-        result => result.with_context(unusable)?,
-    };
-    destination.commit().with_context(unwritable)?;
-    notes.iter().try_for_each(|note| writeln!(io::stderr(), "{note}"))?;
-    Ok(ExitCode::SUCCESS)
-}
-
-/// Whether the input is the output, the `.old` file that an earlier output becomes, or their directory.
-fn would_lose(input: &Path, output: &Path) -> bool {
-    let identity = |about: Metadata| (about.is_file() || about.is_dir()).then(|| (about.dev(), about.ino()));
-    let of = |path: &Path| identity(fs::metadata(path).ok()?);
-    let input = of(if input == "-" { Path::new("/dev/stdin") } else { input });
-    let Ok(output) = fs::canonicalize(if output == "-" { Path::new("/dev/stdout") } else { output }) else {
-        return false;
-    };
-    let displaced = [output.with_added_extension("old"), output.with_file_name(""), output];
-    input.is_some() && displaced.iter().any(|path| of(path) == input)
+    let search = Search { trusts_others: options.source.is_forced(), ..Search::from_env() };
+    let files = Files { search, recorded_at: reader.modified() };
+    rewrite.run(Pipeline::new(reader, stages(&options, &files)), Vec::new())
 }

@@ -1,6 +1,8 @@
 //! The commands, one module each.
 
+mod archive;
 mod buildid;
+mod data;
 mod evlist;
 mod inject;
 mod list;
@@ -25,8 +27,10 @@ type Run = fn(Vec<OsString>) -> Result<ExitCode>;
 
 /// Each command's name, summary and entry point.
 const COMMANDS: &[(&str, &str, Run)] = &[
+    ("archive", "Bundle a recording with all that names its frames", archive::run),
     ("buildid-cache", "Add, list and remove cached copies of binaries", buildid::cache::run),
     ("buildid-list", "List the build ids in a recording", buildid::list::run),
+    ("data", "Repair a recording that was killed or cut", data::run),
     ("evlist", "List the events of a recording", evlist::run),
     ("help", "Show the commands, or one command's flags", help),
     ("inject", "Rewrite a recording, as by turning system calls into time", inject::run),

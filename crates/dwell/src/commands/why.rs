@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use dwell_analysis::why::Collector;
@@ -12,7 +11,7 @@ use dwell_capture::{CallGraph, Ending, Settings};
 use dwell_sys::family::with_descendants;
 use dwell_views::why::{json, text};
 
-use super::record::{self, Ended};
+use super::record::{self, Ended, Timing};
 use crate::input::{Input, Session, Source};
 use crate::live::{Named, Subject, end_like};
 use crate::options::{Table, set};
@@ -24,7 +23,7 @@ const FREQUENCY: u64 = 499;
 struct Options {
     command: Vec<OsString>,
     pids: Vec<u32>,
-    duration: Option<Duration>,
+    timing: Timing,
     input: Option<PathBuf>,
     force: bool,
     output: Option<PathBuf>,
@@ -40,10 +39,7 @@ fn table() -> Table<Options> {
             it.pids.extend(value.list::<u32>().context("expected numbers with commas between them")?);
             Ok(())
         })
-        .value("--duration SECONDS", "Stop after this long [at the end, or at Ctrl-C]", |it, value| {
-            let duration = value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            set(&mut it.duration, duration.filter(|it| !it.is_zero()).context("expected seconds above zero")?)
-        })
+        .include(Timing::duration_flag(), |it| &mut it.timing)
         .value("-o --output FILE", "Keep the recording in FILE", |it, value| {
             set(&mut it.output, value.path())
         })
@@ -62,7 +58,7 @@ impl Options {
         let conflicts = [
             (!is_live && self.input.is_none(), "name a command, -p PID or -i FILE"),
             (
-                self.input.is_some() && (is_live || self.output.is_some() || self.duration.is_some()),
+                self.input.is_some() && (is_live || self.output.is_some() || self.timing.duration.is_some()),
                 "-i reads a recording, so it takes no command, -p, -o or --duration",
             ),
             (self.force && self.input.is_none(), "-f needs -i"),
@@ -106,10 +102,9 @@ fn capture(path: &Path, options: &Options) -> Result<Ended> {
     let is_alive = |&pid: &u32| dwell_sys::procfs::Stat::of_process(pid).is_ok_and(|stat| !stat.has_exited());
     let descendants = descendants.filter(|pid| !ours.contains(pid)).filter(is_alive);
     let pids = options.pids.iter().copied().chain(descendants).collect();
-    if options.command.is_empty() && options.duration.is_none() {
+    if options.command.is_empty() && options.timing.duration.is_none() {
         let _ = writeln!(io::stderr(), "Watching until the process ends, or until Ctrl-C.");
     }
-    let is_kept = options.output.is_some();
     let recording = record::Options {
         events: vec![Named::new("cpu-clock")],
         subject: Subject { pids, ..Subject::default() },
@@ -117,11 +112,9 @@ fn capture(path: &Path, options: &Options) -> Result<Ended> {
         settings: Settings { call_graph: Some(CallGraph::UNWIND), ..Settings::default() },
         off_cpu: true,
         explains: true,
-        duration: options.duration,
+        timing: options.timing.clone(),
         keeps_stdout: options.as_json,
         output: Some(path.to_owned()),
-        no_build_ids: !is_kept,
-        no_cache: !is_kept,
         quiet: true,
         ..record::Options::default()
     };
@@ -137,9 +130,9 @@ fn explain(source: Source, options: &Options) -> Result<()> {
         collector.add(&batch, &session.replay).with_context(failure)?;
     }
     let answer = collector.finish(&session.replay);
-    // Part of a recording would give a wrong answer, since totals come last.
-    session.finish_quietly()?;
-    let answer = answer.with_context(failure)?;
+    let whole = session.finish_quietly();
+    let Ok(answer) = answer else { return whole.and(answer.map(drop).with_context(failure)) };
     let shown = if options.as_json { json(&answer) } else { text(&answer, options.shows_idle) };
-    Ok(io::stdout().write_all(shown.as_bytes())?)
+    io::stdout().write_all(shown.as_bytes())?;
+    whole
 }

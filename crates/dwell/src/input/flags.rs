@@ -25,8 +25,8 @@ pub struct Input {
 }
 
 impl Input {
-    /// The flags of every command that names frames.
-    pub fn flags() -> Table<Self> {
+    /// The flags that say where a recording and its binaries are.
+    pub fn search_flags() -> Table<Self> {
         Table::<Self>::shared()
             .include(Source::flags(), |input| &mut input.source)
             .value("--symfs DIR", "Look for binaries under DIR", |input, value| {
@@ -41,6 +41,11 @@ impl Input {
                 check_kernel(Search { vmlinux: Some(existing(value)?), ..Search::default() })?;
                 set(&mut input.replay.search.vmlinux, value.path())
             })
+    }
+
+    /// The flags of every command that names frames.
+    pub fn flags() -> Table<Self> {
+        Self::search_flags()
             .value("--max-stack N", "Keep N frames of each call chain [127]", |input, value| {
                 set(&mut input.replay.max_stack, value.parse::<usize>()?)
             })

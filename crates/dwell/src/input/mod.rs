@@ -47,6 +47,16 @@ impl Source {
         self.path.as_deref().unwrap_or_else(|| Path::new(if is_piped() { "-" } else { "perf.data" }))
     }
 
+    /// For a command that takes the path as an operand.
+    pub fn set_path(&mut self, path: PathBuf) {
+        self.path = Some(path);
+    }
+
+    /// Whether other users' files are read too.
+    pub fn is_forced(&self) -> bool {
+        self.force
+    }
+
     /// What to call it in a message.
     pub fn name(&self) -> String {
         if self.path() == "-" { "standard input".to_owned() } else { self.path().display().to_string() }

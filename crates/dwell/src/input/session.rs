@@ -32,8 +32,9 @@ impl Session {
     /// Replays a recording that is already open.
     pub fn new(input: &Input, reader: Reader) -> Result<Self> {
         let (name, size) = (input.source.name(), reader.size().filter(|_| io::stderr().is_terminal()));
-        let replay =
-            Replay::new(reader, input.replay.clone()).with_context(|| format!("can't read {name}"))?;
+        let mut options = input.replay.clone();
+        options.search.trusts_others = input.source.is_forced();
+        let replay = Replay::new(reader, options).with_context(|| format!("can't read {name}"))?;
         let (header, mut filter) = (replay.header(), input.filter.clone());
         if let Some(times) = &input.times {
             filter.windows = times.within(header.features.get()?).context("--time")?;
@@ -79,9 +80,7 @@ impl Session {
     /// For output that is no profile: only fails if the recording was not whole.
     pub fn finish_quietly(self) -> Result<()> {
         let samples = self.replay.quality().samples;
-        self.fault
-            .map_or(Ok(()), Err)
-            .with_context(|| format!("only {samples} samples of {} could be read", self.name))
+        self.fault.map_or(Ok(()), Err).with_context(|| format!("only {samples} samples of {} could be read", self.name))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod bpf;
 mod machine;
+mod own;
 mod pmus;
 mod recording;
 
@@ -14,6 +15,7 @@ pub use machine::{
     Cache, CacheLineSize, Caches, CpuDomains, CpuPlace, CpuTopology, Domain, ElfMachine, MemoryNode,
     MemoryTopology, NumaNode, NumaNodes, TotalMemory,
 };
+pub use own::Carried;
 pub use pmus::{CpuCapabilities, HybridTopology, Pairs, PmuCapabilities, PmuMappings};
 pub use recording::{
     BuildId, BuildIds, ClockReference, ClockResolution, CommandLine, Compression, CpuCounts,
@@ -36,6 +38,7 @@ named_numbers! {
         STAT = 19, CACHE = 20, SAMPLE_TIME = 21, MEM_TOPOLOGY = 22, CLOCKID = 23, DIR_FORMAT = 24,
         BPF_PROG_INFO = 25, BPF_BTF = 26, COMPRESSED = 27, CPU_PMU_CAPS = 28, CLOCK_DATA = 29,
         HYBRID_TOPOLOGY = 30, PMU_CAPS = 31, CPU_DOMAIN_INFO = 32, E_MACHINE = 33, CLN_SIZE = 34,
+        CARRIED = 224,
     }
 }
 

@@ -101,6 +101,9 @@ pub(super) fn parse(bytes: &[u8], start: Start) -> Result<Parsed, Error> {
     } else {
         file.features(data.end, &features, &mut header, &mut dropped).err()
     };
+    if fault.is_some() {
+        file.early_features(data.start, &mut header);
+    }
     let fault = fault.or(file.name_old_events(&mut header).err());
     Ok(Parsed {
         header,
@@ -214,6 +217,14 @@ impl<'a> File<'a> {
             }
         }
         Ok(())
+    }
+
+    /// For a file that has lost its end. What is wrong with the copy is as lost as that.
+    fn early_features(&self, data_offset: usize, header: &mut Header) {
+        let Ok((offset, attrs)) = self.section(24, "the attrs") else { return };
+        let start = offset + attrs.len();
+        let _ = header.features.add_early_copy(self.bytes.get(start..data_offset).unwrap_or_default(), start as u64);
+        header.features.get().ok().flatten().into_iter().for_each(|names| header.name_events(names));
     }
 
     fn name_old_events(&self, header: &mut Header) -> Result<(), Error> {

@@ -18,6 +18,7 @@ use dwell_sys::MappedFile;
 pub(crate) use file_header::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE};
 use part::Part;
 
+use crate::checkpoint::{self, Recovered};
 use crate::{ByteOrder, Error, Feature, Header, Kind};
 
 /// How a recording is laid out.
@@ -78,7 +79,9 @@ impl Reader {
     /// Opens a file, a directory or a FIFO.
     pub fn open(path: &Path) -> Result<Self, Error> {
         if !path.is_dir() {
-            return Self::from_file(File::open(path)?);
+            let mut reader = Self::from_file(File::open(path)?)?;
+            reader.recover_sums(path);
+            return Ok(reader);
         }
         let main = path.join("data");
         let opened = File::open(&main).map_err(Error::from).and_then(Self::from_file);
@@ -91,6 +94,17 @@ impl Reader {
             reader.has_rounds = false;
         }
         Ok(reader)
+    }
+
+    /// Adds to a recording that is not whole the summed samples that its recorder kept beside it.
+    fn recover_sums(&mut self, path: &Path) {
+        let path = checkpoint::path_beside(path);
+        let bytes = (self.fault.is_some() && path.is_file()).then(|| map(&path).ok()).flatten();
+        let Some(Recovered { records, limit }) = bytes.and_then(|bytes| checkpoint::recover(&bytes, self.header())) else {
+            return;
+        };
+        self.parts.iter_mut().zip(limit).for_each(|(part, limit)| part.end_at(limit));
+        self.parts.push_back(Part::whole(Storage::Owned(records), &path));
     }
 
     /// Reads an open file, in place if it is a regular one.
@@ -211,17 +225,19 @@ impl Reader {
             Ok(Some(chunk)) => Ok(Some(chunk)),
             Ok(None) => self.fault.take().map_or(Ok(None), Err),
             Err(error) => {
-                self.parts.clear();
-                // A cut explains the half record at its end.
-                Err(self.fault.take().filter(|_| matches!(error, Error::Cut { .. })).unwrap_or(error))
+                (self.parts, self.fault) = Default::default();
+                Err(error)
             }
         }
     }
 
     fn read_chunk(&mut self) -> Result<Option<Chunk>, Error> {
         while let Some(part) = self.parts.front_mut() {
-            if let Some(chunk) = part.next_chunk(&mut self.state)? {
-                return Ok(Some(chunk));
+            match part.next_chunk(&mut self.state) {
+                // The half record at the end of a file that is known to be cut.
+                Err(Error::Cut { .. }) if self.fault.is_some() => {}
+                Ok(None) => {}
+                next => return next,
             }
             self.parts.pop_front();
         }

@@ -54,6 +54,13 @@ impl Part {
         Self { input, offset, gathered: Gathered::default(), expander: Expander::default(), path: None }
     }
 
+    /// Leaves out what a stored part has from byte `offset` of its file on.
+    pub(super) fn end_at(&mut self, offset: u64) {
+        if let Input::Stored { rest, .. } = &mut self.input {
+            rest.end = usize::try_from(offset).unwrap_or(usize::MAX).clamp(rest.start, rest.end);
+        }
+    }
+
     pub(super) fn next_chunk(&mut self, state: &mut State) -> Result<Option<Chunk>, Error> {
         let mut chunk = self.expanded_or_plain(state).map_err(|cause| cause.in_part(self.path.as_deref()))?;
         chunk.iter_mut().for_each(|chunk| chunk.file.clone_from(&self.path));

@@ -2,7 +2,10 @@
 
 mod options;
 mod output;
+mod part;
 mod sample_flags;
+mod scope;
+mod timing;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -11,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use dwell_capture::off_cpu::{self, OffCpu};
-use dwell_capture::{Ending, Rate, Recorder, Selection, Session, Settings, Source, Target, Watch};
+use dwell_capture::{Ending, Rate, Recorder, Rules, Selection, Session, Settings, Source, Target, Watch};
 use dwell_events::Pmus;
 use dwell_format::features::CommandLine;
 use dwell_format::{Header, SampleType};
@@ -21,6 +24,7 @@ use dwell_views::attr_text::Names;
 pub use options::Options;
 use output::Output;
 pub use sample_flags::ring_pages;
+pub use timing::Timing;
 
 use crate::live::{Named, end_like};
 use crate::options::Table;
@@ -74,7 +78,9 @@ pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
         warn(options, vec!["-p and -t override -a: other processes are not recorded".into()]);
     }
     let mut output = Output::prepare(options)?;
-    let signals = Signals::catch_endings()?;
+    let (rules, mut settings) = (options.timing.rules()?, settings(options));
+    settings.cgroups = options.scope.cgroups(selections.iter().map(|it| it.group.events.len()).sum())?;
+    let signals = Signals::catch_endings_and(Option::as_slice(&options.timing.switch.map(|_| Signal::USR2)))?;
     let workload_output = if output.is_stdout() || options.keeps_stdout {
         WorkloadOutput::Stderr
     } else {
@@ -82,9 +88,9 @@ pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
     };
     let mut workload =
         (!command.is_empty()).then(|| Workload::spawn(command, workload_output)).transpose()?;
-    let target = options.subject.target(workload.as_ref())?;
-    let sources = sources(options, &target)?;
-    let mut recorder = Recorder::open(&selections, target, settings(options), sources)?;
+    let target = options.scope.target(&options.subject, workload.as_ref())?;
+    let sources = sources(options, &target, &settings)?;
+    let mut recorder = Recorder::open(&selections, target, settings, sources)?;
     warn(options, recorder.take_warnings());
     let features = recorder.features_mut();
     dwell_capture::host::describe(features);
@@ -93,7 +99,7 @@ pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
         show_events(options, recorder.header());
     }
 
-    let ending = record(recorder, workload.as_mut(), &signals, &mut output, options)
+    let ending = record(recorder, workload.as_mut(), &signals, &mut output, rules)
         .map_err(|error| output.withdraw(error))?;
     let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
     Ok(Ended { ending, exit })
@@ -105,14 +111,15 @@ fn record(
     mut workload: Option<&mut Workload>,
     signals: &Signals,
     output: &mut Output,
-    options: &Options,
+    rules: Rules,
 ) -> Result<Ending> {
-    let mut recording = output.begin(recorder.header(), options)?;
-    let session = Session::start(recorder, workload.as_deref_mut(), signals, options.subject.delay)?;
-    output.commit()?;
-    let (ending, summary) = session.limited_to(options.duration).run(&mut recording)?;
+    let header = recorder.header().clone();
+    output.begin(&header)?;
+    let session = Session::start(recorder, workload.as_deref_mut(), signals, rules)?;
+    output.commit(&header)?;
+    let (ending, summary) = session.run(output)?;
     workload.iter().for_each(|workload| workload.signal(Signal::TERM));
-    recording.finish(summary, options)?;
+    output.finish(summary)?;
     Ok(ending)
 }
 
@@ -126,6 +133,8 @@ fn conflict(options: &Options) -> Option<&'static str> {
         .into_iter()
         .find_map(|(applies, message)| applies.then_some(message))
         .or(options.subject.conflict())
+        .or(options.scope.conflict(&options.subject))
+        .or(options.timing.conflict())
 }
 
 fn selections(named: &[Named]) -> Result<Vec<Selection>> {
@@ -138,7 +147,7 @@ fn selections(named: &[Named]) -> Result<Vec<Selection>> {
     Ok(selections)
 }
 
-fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
+fn sources(options: &Options, target: &Target, settings: &Settings) -> Result<Vec<Box<dyn Source>>> {
     if !options.off_cpu {
         return Ok(Vec::new());
     }
@@ -147,8 +156,9 @@ fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
     let path = std::env::var_os("DWELL_OFF_CPU_PATH").filter(|path| !path.is_empty());
     let path = path.map(|path| path.to_string_lossy().parse()).transpose()?;
     let records_cpu = target.is_system_wide() || options.settings.extra_fields.contains(SampleType::CPU);
-    let how = off_cpu::Options { threshold, path, records_cpu, explains: options.explains };
-    let source = OffCpu::attach(how, Watch { target, inherit: options.subject.inherits() })?;
+    let cgroups = settings.cgroups.iter().flatten().cloned().collect();
+    let how = off_cpu::Options { threshold, path, records_cpu, explains: options.explains, cgroups };
+    let source = OffCpu::attach(how, Watch { target, inherit: !settings.no_inherit })?;
     let lacks = "kernel stacks are missing, and the stacks of short waits are sampled through /proc";
     warn(
         options,
@@ -160,8 +170,13 @@ fn sources(options: &Options, target: &Target) -> Result<Vec<Box<dyn Source>>> {
 fn settings(options: &Options) -> Settings {
     Settings {
         rate: options.frequency.map(Rate::Frequency).or(options.period.map(Rate::Period)),
-        no_inherit: !options.subject.inherits(),
-        start_disabled: options.subject.delay.is_some(),
+        no_inherit: !options.subject.inherits() || options.scope.per_thread,
+        start_disabled: options.timing.starts_disabled(),
+        is_controlled: options.timing.is_controlled(),
+        is_split: options.timing.switch.is_some(),
+        holds_files: !options.no_build_ids,
+        drainers: options.scope.drainers.clone(),
+        synthesis: options.scope.synthesis,
         ..options.settings.clone()
     }
 }

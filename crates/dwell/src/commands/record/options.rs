@@ -1,7 +1,6 @@
 //! The flags of `record`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use dwell_capture::Settings;
@@ -9,6 +8,8 @@ use dwell_capture::off_cpu::Threshold;
 use dwell_sys::limits;
 
 use super::sample_flags;
+use super::scope::Scope;
+use super::timing::Timing;
 use crate::live::{Named, Subject};
 use crate::options::{Table, Value, set};
 
@@ -17,6 +18,8 @@ use crate::options::{Table, Value, set};
 pub struct Options {
     pub events: Vec<Named>,
     pub subject: Subject,
+    pub scope: Scope,
+    pub timing: Timing,
     pub frequency: Option<u64>,
     pub period: Option<u64>,
     pub settings: Settings,
@@ -33,20 +36,19 @@ pub struct Options {
     pub dry_run: bool,
     /// The rest have no flags, and are for `why`. This one adds the notes that explain waits.
     pub explains: bool,
-    pub duration: Option<Duration>,
     /// Whether standard output is ours alone, so that the command's goes to standard error.
     pub keeps_stdout: bool,
 }
 
-const LACKING: &str = "-G --cgroup, -r --realtime, -S --snapshot, -u --uid, --affinity, --aux-sample, \
-    --control, --debuginfod, --kcore, --latency, --max-size, --mmap-flush, --num-thread-synthesize, \
-    --overwrite, --per-thread, --proc-map-timeout, --setup-filter, --switch-max-files, --switch-output, \
-    --switch-output-event, --synth, --tail-synthesize, --threads, --timestamp-boundary, \
-    --timestamp-filename, --vmlinux";
+const LACKING: &str = "-r --realtime, -S --snapshot, --affinity, --aux-sample, --debuginfod, --kcore, --latency, \
+    --mmap-flush, --num-thread-synthesize, --proc-map-timeout, --setup-filter, --switch-output-event, \
+    --tail-synthesize, --timestamp-boundary, --vmlinux";
 
 pub fn table(command: &'static str, summary: &str, events_help: &'static str) -> Table<Options> {
     Table::new(command, "[FLAGS] [--] [COMMAND [ARGUMENTS]]", summary)
-        .include(Subject::flags(), |options: &mut Options| &mut options.subject)
+        .include(Subject::target_flags(), |options: &mut Options| &mut options.subject)
+        .include(Scope::flags(), |options| &mut options.scope)
+        .include(Timing::flags(), |options| &mut options.timing)
         .include(Named::flags(events_help), |options| &mut options.events)
         .include(event_flags(), |options| options)
         .include(sample_flags::table(), |options: &mut Options| &mut options.settings)
@@ -87,6 +89,9 @@ fn output_flags() -> Table<Options> {
             set(&mut it.queue_depth, up_to(4, value)?.map(|depth| depth as usize))
         })
         .negated(|it| it.queue_depth = None)
+        .switch("--overwrite", "Keep only the latest samples that fit the rings, until a file ends", |it, on| {
+            it.settings.overwrite = on
+        })
         .switch("--buildid-all", "List and cache every mapped file, sampled or not", |it, on| {
             it.all_build_ids = on
         })

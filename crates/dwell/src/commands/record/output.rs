@@ -1,128 +1,91 @@
-//! The file or stream that `record` writes.
+//! The files or the stream that `record` writes.
 
-use std::fs::File;
+use std::collections::VecDeque;
+use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use dwell_capture::{Background, Destination, Listed, Sink, Summary};
-use dwell_format::features::{BuildId, BuildIds};
-use dwell_format::{Header, WriteOptions, Writer};
-use dwell_symbols::{Cache, Search};
+use dwell_capture::{Checkpoint, Destination, Notice, Sink, Summary};
+use dwell_format::Header;
+use dwell_views::event_list::{self, Details};
+use jiff::{SignedDuration, Zoned};
 
+use super::part::{Finished, Part, cache};
+use super::timing::Switch;
 use super::{Options, tell, warn};
 
 const STDOUT: &str = "-";
 
 /// Where the recording goes.
-pub struct Output {
+pub struct Output<'a> {
+    options: &'a Options,
     path: PathBuf,
-    destination: Destination,
+    /// Gone between two files.
+    destination: Option<Destination>,
+    /// Present from [`Self::begin`] until its file is finished.
+    part: Option<Part>,
+    /// The files that have been switched from, oldest first.
+    earlier: VecDeque<PathBuf>,
+    earlier_bytes: u64,
 }
 
-/// An output that is being written.
-pub struct Recording {
-    path: PathBuf,
-    is_stream: bool,
-    writing: Writing,
-    /// The file again, if it is one that can be read back.
-    readable: Option<File>,
-}
-
-enum Writing {
-    Direct(Box<Writer>),
-    Queued(Background<Writer>),
-}
-
-impl Output {
+impl<'a> Output<'a> {
     /// As in perf, the default is standard output if that is a pipe.
-    pub fn prepare(options: &Options) -> Result<Self> {
-        let default = || if Destination::stdout_is_pipe() { STDOUT } else { "perf.data" }.into();
-        let path = options.output.clone().unwrap_or_else(default);
-        let destination =
-            if path == Path::new(STDOUT) { Destination::stdout() } else { Destination::path(&path) };
+    pub fn prepare(options: &'a Options) -> Result<Self> {
+        let is_piped = Destination::stdout_is_pipe() && !options.timing.stamps_names();
+        let path = options.output.clone().unwrap_or_else(|| if is_piped { STDOUT } else { "perf.data" }.into());
+        let destination = if path == Path::new(STDOUT) { Destination::stdout() } else { Destination::path(&path) };
         let destination = destination.with_context(|| failure(&path))?;
-        ensure!(
-            !(options.all_build_ids && destination.is_stream()),
-            "--buildid-all needs a file, not a pipe"
-        );
+        let is_file = !destination.is_stream() && destination.file().metadata()?.is_file();
+        ensure!(!(options.all_build_ids && destination.is_stream()), "--buildid-all needs a file, not a pipe");
+        ensure!(is_file || !options.timing.stamps_names(), "--switch-output and --timestamp-filename need a file");
         ensure!(!destination.file().is_terminal(), "a recording is not text: send it to a file or a pipe");
-        Ok(Self { destination, path })
+        Ok(Self { options, path, destination: Some(destination), part: None, earlier: VecDeque::new(), earlier_bytes: 0 })
     }
 
     pub fn is_stdout(&self) -> bool {
-        self.path == Path::new(STDOUT) || self.destination.is_stdout()
+        self.path == Path::new(STDOUT) || self.destination.as_ref().is_some_and(Destination::is_stdout)
+    }
+
+    /// Writes the header.
+    pub fn begin(&mut self, header: &Header) -> Result<()> {
+        let destination = self.destination.take().map_or_else(|| Destination::path(&self.path), Ok);
+        let destination = self.destination.insert(destination.with_context(|| failure(&self.path))?);
+        self.part = Some(Part::begin(destination, header, self.options).with_context(|| failure(&self.path))?);
+        Ok(())
     }
 
     /// Displaces an earlier file.
-    pub fn commit(&mut self) -> Result<()> {
-        self.destination.commit().with_context(|| failure(&self.path))
+    pub fn commit(&mut self, header: &Header) -> Result<()> {
+        let Some((destination, part)) = self.destination.as_mut().zip(self.part.as_mut()) else { return Ok(()) };
+        destination.commit().with_context(|| failure(&self.path))?;
+        if self.options.off_cpu {
+            part.keep_sums_beside(destination.taken_path().unwrap_or(&self.path), header);
+        }
+        Ok(())
     }
 
     /// Puts back an earlier file, and adds to `error` what became of the new one.
     pub fn withdraw(self, error: Error) -> Error {
-        match self.destination.withdraw() {
+        match self.destination.and_then(Destination::withdraw) {
             Some(path) => anyhow!("{error:#}; what was recorded until then is in '{}'", path.display()),
             None => error,
         }
     }
 
-    /// Writes the header.
-    pub fn begin(&self, header: &Header, options: &Options) -> Result<Recording> {
-        let (path, is_stream) = (self.path.clone(), self.destination.is_stream());
-        let how = WriteOptions { compression: options.compression, ..WriteOptions::default() };
-        let file = self.destination.file().try_clone().with_context(|| failure(&path))?;
-        let readable = (!is_stream && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
-        let begin = || {
-            let writer =
-                if is_stream { Writer::pipe(file, header, how) } else { Writer::file(file, header, how) }?;
-            match options.queue_depth {
-                Some(depth) => Background::start(writer, depth).map(Writing::Queued),
-                None => Ok(Writing::Direct(Box::new(writer))),
-            }
-        };
-        Ok(Recording { writing: begin().with_context(|| failure(&path))?, path, is_stream, readable })
-    }
-}
-
-impl Sink for Recording {
-    fn write(&mut self, batch: &[u8]) -> io::Result<()> {
-        match &mut self.writing {
-            Writing::Direct(writer) => Sink::write(writer.as_mut(), batch),
-            Writing::Queued(queue) => queue.write(batch),
-        }
-    }
-}
-
-impl Recording {
     /// Completes the file, and prints the lines that scripts know from perf.
-    pub fn finish(self, summary: Summary, options: &Options) -> Result<()> {
-        let Summary { mut header, tally, mut warnings } = summary;
-        tell(options, format_args!("[ perf record: Woken up {} times to write data ]", tally.rounds));
-        let writer = match self.writing {
-            Writing::Direct(writer) => Ok(*writer),
-            Writing::Queued(queue) => queue.finish(),
-        };
-        let writer = writer.with_context(|| failure(&self.path))?;
-        let mut binaries = Vec::new();
-        if let Some(file) = self.readable.filter(|_| !options.no_build_ids) {
-            let listed = if options.all_build_ids { Listed::Mapped } else { Listed::Sampled };
-            match dwell_capture::build_ids(file, listed) {
-                Ok(found) => binaries = found,
-                Err(error) => warnings.push(format!("the header lists no build ids: {error}")),
-            }
+    pub fn finish(&mut self, summary: Summary) -> Result<()> {
+        let (options, samples, is_stream) = (self.options, summary.tally.samples, self.is_stream());
+        if let Some(limit) = options.timing.most_bytes.filter(|_| self.has_enough()) {
+            tell(options, format_args!("[ perf record: perf size limit reached ({} KB), stopping session ]", limit >> 10));
         }
-        if !binaries.is_empty() {
-            header.features.set(&BuildIds(binaries.clone()));
-        }
-        let written = writer.finish(&header).with_context(|| failure(&self.path))?;
-        warnings.extend((!options.no_cache).then(|| cache(&binaries)).flatten());
-        warn(options, warnings);
-
+        tell(options, format_args!("[ perf record: Woken up {} times to write data ]", summary.tally.rounds));
+        let (Finished { written, .. }, path) = self.complete(summary)?;
         let megabytes = |bytes: u64| bytes as f64 / f64::from(1 << 20);
-        let mut line = format!("{:.3} MB {}", megabytes(written.data), self.path.display());
-        if tally.samples > 0 && !self.is_stream {
-            line += &format!(" ({} samples)", tally.samples);
+        let mut line = format!("{:.3} MB {}", megabytes(written.data), path.display());
+        if samples > 0 && !is_stream {
+            line += &format!(" ({samples} samples)");
         }
         if written.after_compression > 0 {
             let ratio = written.before_compression as f64 / written.after_compression as f64;
@@ -132,15 +95,100 @@ impl Recording {
         tell(options, format_args!("[ perf record: Captured and wrote {line} ]"));
         Ok(())
     }
+
+    /// Finishes the present file, and returns the name that it ends up with.
+    fn complete(&mut self, summary: Summary) -> Result<(Finished, PathBuf)> {
+        let part = self.part.take().context("the recording has no file")?;
+        let finished = part.finish(summary, self.options).with_context(|| failure(&self.path))?;
+        warn(self.options, finished.warnings.clone());
+        let path = self.destination.take().as_ref().and_then(Destination::taken_path).unwrap_or(&self.path).to_owned();
+        if !self.options.timing.stamps_names() {
+            return Ok((finished, self.path.clone()));
+        }
+        let stamped = stamped(&self.path);
+        fs::rename(path, &stamped).with_context(|| failure(&stamped))?;
+        tell(self.options, format_args!("[ perf record: Dump {} ]", stamped.display()));
+        self.earlier.push_back(stamped.clone());
+        self.earlier_bytes += finished.written.data;
+        let excess = self.earlier.len().saturating_sub(self.options.timing.most_files.unwrap_or(usize::MAX));
+        // Whoever collects the files may have taken it.
+        self.earlier.drain(..excess).for_each(|old| _ = fs::remove_file(old));
+        Ok((finished, stamped))
+    }
+
+    fn is_stream(&self) -> bool {
+        self.destination.as_ref().is_some_and(Destination::is_stream)
+    }
+
+    fn size(&self) -> u64 {
+        self.part.as_ref().map_or(0, Part::size)
+    }
+
+    fn part(&mut self) -> io::Result<&mut Part> {
+        self.part.as_mut().ok_or(io::ErrorKind::NotConnected.into())
+    }
 }
 
-/// Copies `binaries` into the user's cache, and returns a warning if some are left out.
-fn cache(binaries: &[BuildId]) -> Option<String> {
-    let errors = dwell_capture::cache_binaries(binaries, &Cache::new(Search::from_env().buildid_dir?));
-    let (count, first) = (errors.len(), errors.first()?);
-    Some(format!(
-        "{count} of the binaries were not cached, and lose their names if replaced (-N skips this): {first}"
-    ))
+impl Sink for Output<'_> {
+    fn write(&mut self, batch: &[u8]) -> io::Result<()> {
+        self.part()?.write(batch)
+    }
+
+    fn has_enough(&self) -> bool {
+        self.options.timing.most_bytes.is_some_and(|limit| self.earlier_bytes + self.size() >= limit)
+    }
+
+    fn write_sums(&mut self, sums: &[u8]) -> io::Result<()> {
+        self.part()?.write_sums(sums)
+    }
+
+    fn takes_checkpoints(&self) -> bool {
+        !self.options.off_cpu || self.part.as_ref().is_some_and(Part::keeps_sums)
+    }
+
+    /// A binary that can't be cached now is tried again at the end, and told of then.
+    fn checkpoint(&mut self, Checkpoint { settled, snapshot, strays, held }: Checkpoint) -> io::Result<()> {
+        if !self.options.no_cache && !self.options.no_build_ids {
+            cache(&strays, &held);
+        }
+        self.part()?.checkpoint(&settled, &snapshot)
+    }
+
+    fn is_full(&self) -> bool {
+        matches!(self.options.timing.switch, Some(Switch::Size(limit)) if self.size() >= limit)
+    }
+
+    fn switch(&mut self, summary: Summary) -> io::Result<()> {
+        let mut header = summary.header.clone();
+        header.features.remove(dwell_format::Feature::SAMPLE_TIME);
+        tell(self.options, format_args!("[ perf record: dump data: Woken up {} times ]", summary.tally.rounds));
+        let next = self.complete(summary).and_then(|_| self.begin(&header)).and_then(|()| self.commit(&header));
+        next.map_err(|error| io::Error::other(format!("{error:#}")))
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        let state = |on| if on { "enabled" } else { "disabled" };
+        let line = match notice {
+            Notice::Enabled { event: None, on } => format!("Events {}", state(on)),
+            Notice::Enabled { event: Some(event), on } => format!("Event {event} {}", state(on)),
+            Notice::Events { header, flag: flag @ (None | Some("-v" | "-g" | "-F")) } => {
+                let is = |wanted| flag == Some(wanted);
+                let (details, mut text) = (Details { attrs: is("-v"), groups: is("-g"), rate: is("-F"), trace_fields: false }, Vec::new());
+                let _ = event_list::write(&mut text, header, details);
+                String::from_utf8_lossy(text.trim_ascii_end()).into_owned()
+            }
+            Notice::Events { .. } => "Warning: evlist takes only -v, -g or -F".into(),
+            Notice::Refused(command) => format!("Warning: there is no such command or event: '{}'", command.escape_debug()),
+        };
+        tell(self.options, format_args!("{line}"));
+    }
+}
+
+/// The name with the local time to a hundredth of a second, or as much later as makes it new.
+fn stamped(path: &Path) -> PathBuf {
+    let times = std::iter::successors(Some(Zoned::now()), |time| time.checked_add(SignedDuration::from_millis(10)).ok());
+    let name = |time: Zoned| path.with_added_extension(format!("{}{:02}", time.strftime("%Y%m%d%H%M%S"), time.millisecond() / 10));
+    times.map(name).find(|name| name.symlink_metadata().is_err()).unwrap_or_else(|| path.to_owned())
 }
 
 fn failure(path: &Path) -> String {

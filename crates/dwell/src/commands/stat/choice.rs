@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use dwell_analysis::counts::Derived;
-use dwell_capture::counting::{self, Cgroup, Wanted};
+use dwell_capture::Cgroup;
+use dwell_capture::counting::{self, Wanted};
 use dwell_capture::{Selection, Target};
 use dwell_events::metrics::{Metric, Metrics, Run};
 use dwell_events::{Class, Event, Pmus, Source};

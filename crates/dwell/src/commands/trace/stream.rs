@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use dwell_analysis::syscalls::Choice;
 use dwell_capture::strings::Strings;
 use dwell_capture::{
-    Background, Ending, Recorder, Selection, Session, Settings, Sink, Source, Target, Watch,
+    Background, Ending, Recorder, Rules, Selection, Session, Settings, Sink, Source, Target, Watch,
 };
 use dwell_events::{CallGraph, Pmus};
 use dwell_format::{Kind, Misc, Reader, Record, WriteOptions, Writer};
@@ -40,7 +40,7 @@ pub fn run(
         let record = || -> Result<_> {
             let writer = Writer::pipe(pipe_in, recorder.header(), WriteOptions::default())?;
             let mut feed = Feed { queue: Background::start(writer, QUEUED_ROUNDS)?, reading: &reading };
-            let session = Session::start(recorder, workload.as_mut(), &signals, options.subject.delay)?;
+            let session = Session::start(recorder, workload.as_mut(), &signals, Rules::delayed(options.subject.delay))?;
             Ok(session.run(&mut feed)?)
         };
         (record(), reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -1,0 +1,67 @@
+//! Keeping only one user's samples of a system-wide recording.
+
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, Instant};
+
+use dwell_format::{Body, Events, Kind, Pid, Record};
+use hashbrown::HashMap;
+
+/// A process can change its user with no record of it, so each is looked up again this often.
+const TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+pub(crate) struct UserSamples {
+    user: u32,
+    /// Whether each process is the user's, and when /proc last said so. One that is gone keeps its parent's.
+    known: HashMap<Pid, (bool, Option<Instant>)>,
+    exited: Vec<Pid>,
+}
+
+impl UserSamples {
+    pub fn new(user: u32) -> Self {
+        Self { user, known: HashMap::new(), exited: Vec::new() }
+    }
+
+    /// Removes the others from the records of `out` that begin at `from`.
+    pub fn remove_others(&mut self, events: &Events, out: &mut Vec<u8>, from: usize) {
+        let (round, now) = (out.split_off(from), Instant::now());
+        let forgotten = std::mem::take(&mut self.exited);
+        let changes = Record::each(&round).filter(|record| matches!(record.kind(), Kind::FORK | Kind::COMM | Kind::EXIT));
+        let mut changes: Vec<_> = changes.filter_map(|record| events.body(record).ok()).collect();
+        changes.sort_by_key(|(_, id)| id.time);
+        for (body, _) in changes {
+            match body {
+                Body::Fork(birth) if birth.task.is_leader() => {
+                    let inherited = self.is_users(birth.parent.pid, now);
+                    self.known.insert(birth.task.pid, (inherited, None));
+                }
+                Body::Comm { task, .. } => {
+                    self.known.entry(task.pid).and_modify(|known| known.1 = None);
+                    self.is_users(task.pid, now);
+                }
+                Body::Exit(death) if death.task.is_leader() => self.exited.push(death.task.pid),
+                _ => {}
+            }
+        }
+        for record in Record::each(&round) {
+            let sample = events.of(record).filter(|_| record.kind() == Kind::SAMPLE).and_then(|it| it.sample(record).ok());
+            if sample.is_none_or(|sample| self.is_users(sample.task.pid, now)) {
+                out.extend_from_slice(record.bytes());
+            }
+        }
+        forgotten.iter().for_each(|pid| _ = self.known.remove(pid));
+    }
+
+    fn is_users(&mut self, pid: Pid, now: Instant) -> bool {
+        let (is_users, checked) = self.known.entry(pid).or_default();
+        if checked.is_none_or(|then| now - then > TRUSTED_FOR) {
+            *is_users = owner_of(pid.0.cast_unsigned()).map_or(*is_users, |owner| owner == self.user);
+            *checked = Some(now);
+        }
+        *is_users
+    }
+}
+
+/// A process's effective user.
+pub fn owner_of(pid: u32) -> Option<u32> {
+    std::fs::metadata(format!("/proc/{pid}")).ok().map(|about| about.uid())
+}
