@@ -93,19 +93,26 @@ mod tests {
     #[test]
     fn stacks_go_first_then_samples_and_never_names() {
         let sample_type = SampleType::TID | SampleType::TIME | SampleType::STACK_USER;
-        let attr = Attr { sample_type, sample_stack_user: 8192, flags: AttrFlags::SAMPLE_ID_ALL, ..Attr::default() };
+        let attr =
+            Attr { sample_type, sample_stack_user: 8192, flags: AttrFlags::SAMPLE_ID_ALL, ..Attr::default() };
         let event = Event::new("", attr, vec![1]);
         let mut queue = Queue::new([event.clone()].into_iter().collect(), 100_000);
         for _ in 0..100 {
             let from = queue.records.len();
             event.write_sample(&Sample { user_stack: &[1; 8192], ..Sample::default() }, &mut queue.records);
-            event.write_record(&Body::Comm { task: Task::NONE, name: b"a" }, Misc::NONE, &SampleId::default(), &mut queue.records);
+            event.write_record(
+                &Body::Comm { task: Task::NONE, name: b"a" },
+                Misc::NONE,
+                &SampleId::default(),
+                &mut queue.records,
+            );
             queue.thin_out(from);
         }
         let mut out = Vec::new();
         queue.take(&mut out);
         let of_kind = |kind| Record::each(&out).filter(move |record| record.kind() == kind);
-        let sizes: Vec<_> = of_kind(Kind::SAMPLE).map(|record| event.sample(record).unwrap().user_stack.len()).collect();
+        let sizes: Vec<_> =
+            of_kind(Kind::SAMPLE).map(|record| event.sample(record).unwrap().user_stack.len()).collect();
         let lost = event.body(of_kind(Kind::LOST).next().unwrap()).unwrap().0;
         assert!(sizes.is_sorted_by(|a, b| a >= b) && sizes[0] == 8192, "{sizes:?}");
         assert_eq!(sizes.iter().filter(|&&size| size == CUT_STACK).count() as u64, queue.shed.cut_stacks);

@@ -51,9 +51,13 @@ pub fn needs_of(recording: File, listed: Listed, held: Arc<StandIns>) -> Result<
     let (mut needs, mut seen) = (Needs::default(), BTreeSet::new());
     for (id, dso) in dsos.iter().filter(|(id, _)| all || sampled.contains(id)) {
         match entry(dsos, id) {
-            Some(entry) => needs.build_ids.extend(seen.insert((entry.path.clone(), entry.id.clone())).then_some(entry)),
+            Some(entry) => {
+                needs.build_ids.extend(seen.insert((entry.path.clone(), entry.id.clone())).then_some(entry))
+            }
             None if matches!(dso.kind, DsoKind::File | DsoKind::Jitdump) && !is_at_its_path(dso) => {
-                needs.to_carry.extend(dsos.files_to_carry(id).into_iter().map(|(key, file)| (key, file.into_owned())));
+                needs
+                    .to_carry
+                    .extend(dsos.files_to_carry(id).into_iter().map(|(key, file)| (key, file.into_owned())));
             }
             None => {}
         }
@@ -63,7 +67,8 @@ pub fn needs_of(recording: File, listed: Listed, held: Arc<StandIns>) -> Result<
 
 fn is_at_its_path(dso: &Dso) -> bool {
     let FileIdentity::Inode { number, .. } = dso.identity() else { return true };
-    !dso.path.starts_with(b"/") || std::fs::metadata(OsStr::from_bytes(&dso.path)).is_ok_and(|it| it.ino() as u32 == number as u32)
+    !dso.path.starts_with(b"/")
+        || std::fs::metadata(OsStr::from_bytes(&dso.path)).is_ok_and(|it| it.ino() as u32 == number as u32)
 }
 
 fn entry(dsos: &Dsos, id: DsoId) -> Option<BuildId> {

@@ -46,11 +46,14 @@ impl Cgroup {
     pub fn open(name: &str) -> io::Result<Self> {
         let open = || {
             let mounts = fs::read("/proc/self/mounts")?;
-            let root = hierarchy(&mounts).ok_or_else(|| io::Error::other("no cgroup file system is mounted"))?;
+            let root =
+                hierarchy(&mounts).ok_or_else(|| io::Error::other("no cgroup file system is mounted"))?;
             let path = root.join(name.trim_start_matches('/'));
             Ok(Self { name: name.into(), directory: File::open(&path)?, path })
         };
-        open().map_err(|cause: io::Error| io::Error::new(cause.kind(), format!("cannot open the cgroup '{name}': {cause}")))
+        open().map_err(|cause: io::Error| {
+            io::Error::new(cause.kind(), format!("cannot open the cgroup '{name}': {cause}"))
+        })
     }
 
     /// The number by which the kernel knows it.

@@ -34,13 +34,21 @@ pub struct Control {
 impl Control {
     /// Opens `fifo:COMMANDS[,ACKS]` or `fd:COMMANDS[,ACKS]`.
     pub fn open(text: &str) -> Result<Self, ControlError> {
-        let (kind, names) = text.split_once(':').filter(|(kind, _)| matches!(*kind, "fifo" | "fd")).ok_or(ControlError::Syntax)?;
+        let (kind, names) = text
+            .split_once(':')
+            .filter(|(kind, _)| matches!(*kind, "fifo" | "fd"))
+            .ok_or(ControlError::Syntax)?;
         let open = |name: &str| {
             let file = if kind == "fd" { descriptor(name) } else { fifo(name) };
             file.map_err(|cause| ControlError::Open { name: name.into(), cause })
         };
-        let (commands, acknowledgements) = names.split_once(',').map_or((names, None), |(first, second)| (first, Some(second)));
-        Ok(Self { commands: Some(open(commands)?), acknowledgements: acknowledgements.map(open).transpose()?, unread: Vec::new() })
+        let (commands, acknowledgements) =
+            names.split_once(',').map_or((names, None), |(first, second)| (first, Some(second)));
+        Ok(Self {
+            commands: Some(open(commands)?),
+            acknowledgements: acknowledgements.map(open).transpose()?,
+            unread: Vec::new(),
+        })
     }
 
     pub(crate) fn wakeup(&self) -> Option<BorrowedFd<'_>> {
@@ -53,7 +61,9 @@ impl Control {
             self.unread.drain(..self.unread.iter().take_while(|byte| b"\n\0".contains(byte)).count());
             let end = self.unread.iter().position(|byte| b"\n\0".contains(byte));
             if let Some(end) = end.or((self.unread.len() > LONGEST_LINE).then_some(LONGEST_LINE)) {
-                return Ok(Some(String::from_utf8_lossy(self.unread.drain(..end).as_slice()).trim().to_owned()));
+                return Ok(Some(
+                    String::from_utf8_lossy(self.unread.drain(..end).as_slice()).trim().to_owned(),
+                ));
             }
             let Some(commands) = &mut self.commands else { return Ok(None) };
             if wait_for_input(&[commands.as_fd()], Duration::ZERO)? == [Readiness::Idle] {

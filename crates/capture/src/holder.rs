@@ -50,17 +50,23 @@ impl Holder {
     }
 
     pub fn note(&mut self, events: &Events, records: &[u8]) {
-        for record in Record::each(records).filter(|record| matches!(record.kind(), Kind::MMAP2 | Kind::EXIT)) {
+        for record in Record::each(records).filter(|record| matches!(record.kind(), Kind::MMAP2 | Kind::EXIT))
+        {
             match events.body(record).map(|(body, _)| body) {
-                Ok(Body::Mmap(mmap)) if record.misc().mode() == CpuMode::User && !record.misc().has(Misc::MMAP_DATA) => {
-                    let is_file = mmap.path.starts_with(b"/") && ![&b"//"[..], b"/memfd:"].iter().any(|it| mmap.path.starts_with(it));
+                Ok(Body::Mmap(mmap))
+                    if record.misc().mode() == CpuMode::User && !record.misc().has(Misc::MMAP_DATA) =>
+                {
+                    let is_file = mmap.path.starts_with(b"/")
+                        && ![&b"//"[..], b"/memfd:"].iter().any(|it| mmap.path.starts_with(it));
                     if is_file {
                         self.hold(&mmap);
                     } else if mmap.path.starts_with(b"/") {
                         self.await_map(mmap.task.pid);
                     }
                 }
-                Ok(Body::Exit(death)) if death.task.is_leader() && matches!(self.maps.get(&death.task.pid), Some(None)) => {
+                Ok(Body::Exit(death))
+                    if death.task.is_leader() && matches!(self.maps.get(&death.task.pid), Some(None)) =>
+                {
                     self.maps.remove(&death.task.pid);
                 }
                 _ => {}
@@ -94,7 +100,8 @@ impl Holder {
         if self.room == 0 || self.seen.contains(&key) {
             return;
         }
-        let (process, path) = (PathBuf::from(format!("/proc/{}", mmap.task.tid)), Path::new(OsStr::from_bytes(mmap.path)));
+        let (process, path) =
+            (PathBuf::from(format!("/proc/{}", mmap.task.tid)), Path::new(OsStr::from_bytes(mmap.path)));
         let is_it = |file: &File| match build_id {
             Some(id) => build_id_of(&path_of(file)).is_some_and(|own| build_ids_match(id, &own)),
             // Overlay file systems put a layer number in the high bits.
@@ -104,21 +111,31 @@ impl Holder {
         if at_home.is_none() {
             self.keep_root(&process);
         }
-        let mapped = process.join(format!("map_files/{:x}-{:x}", mmap.start, mmap.start.wrapping_add(mmap.length)));
-        let roots = [process.join("root")].into_iter().chain(self.roots.iter().map(|(_, root)| path_of(root)));
+        let mapped =
+            process.join(format!("map_files/{:x}-{:x}", mmap.start, mmap.start.wrapping_add(mmap.length)));
+        let roots =
+            [process.join("root")].into_iter().chain(self.roots.iter().map(|(_, root)| path_of(root)));
         let inside = roots.map(|root| root.join(path.strip_prefix("/").unwrap_or(path)));
         let mut elsewhere = [mapped, process.join("exe")].into_iter().chain(inside);
         let is_stray = at_home.is_none();
         // Another process may yet give a way to it.
-        let Some(file) = at_home.or_else(|| elsewhere.find_map(|path| open(&path, 0).filter(is_it))) else { return };
+        let Some(file) = at_home.or_else(|| elsewhere.find_map(|path| open(&path, 0).filter(is_it))) else {
+            return;
+        };
 
         let own_id = build_id.map(Vec::from).or_else(|| build_id_of(&path_of(&file)));
         // The kernel gives an inode when the id is not in memory.
-        if let Some((id, copy)) = own_id.as_deref().filter(|_| build_id.is_none()).zip(file.try_clone().ok()) {
+        if let Some((id, copy)) = own_id.as_deref().filter(|_| build_id.is_none()).zip(file.try_clone().ok())
+        {
             self.held.hold(Key::of(&Wanted { build_id: Some(id), ..Wanted::default() }), copy);
             self.room = self.room.saturating_sub(1);
         }
-        let stray = own_id.filter(|_| is_stray).map(|id| BuildId { misc: Misc::USER, machine: Pid(-1), id, path: mmap.path.into() });
+        let stray = own_id.filter(|_| is_stray).map(|id| BuildId {
+            misc: Misc::USER,
+            machine: Pid(-1),
+            id,
+            path: mmap.path.into(),
+        });
         self.strays.extend(stray);
         self.held.hold(key.clone(), file);
         self.seen.insert(key);
@@ -139,9 +156,11 @@ impl Holder {
             let inner_pid = procfs::innermost_id(pid.0.cast_unsigned())?;
             let identity = |path: &Path| fs::metadata(path).ok().map(|about| (about.dev(), about.ino()));
             let temporary = process.join("root/tmp");
-            let is_at_home = inner_pid == pid.0.cast_unsigned() && identity(&temporary) == identity("/tmp".as_ref());
+            let is_at_home =
+                inner_pid == pid.0.cast_unsigned() && identity(&temporary) == identity("/tmp".as_ref());
             let user = fs::metadata(&process).ok().filter(|_| !is_at_home && self.room > 0)?.uid();
-            let directory = File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(temporary);
+            let directory =
+                File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(temporary);
             self.room -= 1;
             Some(MapPlace { directory: directory.ok()?, inner_pid, user })
         };

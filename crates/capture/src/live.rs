@@ -41,7 +41,13 @@ struct Interpreter {
 
 impl Live {
     /// `unwound` says which of the `opened` events are rewritten as the `stored` ones.
-    pub fn new(opened: Events, stored: &[Event], unwound: &[bool], keeps_switches: bool, held: Arc<StandIns>) -> Self {
+    pub fn new(
+        opened: Events,
+        stored: &[Event],
+        unwound: &[bool],
+        keeps_switches: bool,
+        held: Arc<StandIns>,
+    ) -> Self {
         let reader = Interpreter {
             opened,
             unwound: stored

@@ -78,16 +78,23 @@ pub(crate) fn drop_unknown_extras(requests: &mut [Request]) {
 }
 
 /// Narrows the target to as many threads as there are descriptors for. Returns how many will then be left free.
-pub(crate) fn fit_descriptors(requests: &[Request], target: &mut Target, warnings: &mut Vec<String>) -> usize {
+pub(crate) fn fit_descriptors(
+    requests: &[Request],
+    target: &mut Target,
+    warnings: &mut Vec<String>,
+) -> usize {
     /// For the output, BPF and the binaries.
     const RESERVE: usize = 48;
     let limit = usize::try_from(limits::raise_descriptor_limit()).unwrap_or(usize::MAX);
-    let needed = |target: &Target| requests.iter().map(|request| target.scopes_on(&request.cpus).len()).sum::<usize>();
+    let needed =
+        |target: &Target| requests.iter().map(|request| target.scopes_on(&request.cpus).len()).sum::<usize>();
     let (room, threads) = (limit.saturating_sub(RESERVE), target.threads().len());
     let fitting = room.saturating_mul(threads) / needed(target).max(1);
     if (1..threads).contains(&fitting) {
         let wanted = needed(target) + RESERVE;
-        warnings.push(format!("only the busiest {fitting} of {threads} threads are sampled: all need `ulimit -n {wanted}`"));
+        warnings.push(format!(
+            "only the busiest {fitting} of {threads} threads are sampled: all need `ulimit -n {wanted}`"
+        ));
         target.narrow_to(fitting);
     }
     limit.saturating_sub(needed(target))
@@ -144,7 +151,8 @@ fn open_one(request: &Request, target: &Target, leaders: Option<&Counters>) -> i
     };
     let mut counters = Vec::with_capacity(places.len());
     for (scope, leader) in places {
-        let in_cgroup = |cgroup: &Arc<Cgroup>| Counter::open_in_cgroup(&attr, &cgroup.directory, scope.cpu, leader);
+        let in_cgroup =
+            |cgroup: &Arc<Cgroup>| Counter::open_in_cgroup(&attr, &cgroup.directory, scope.cpu, leader);
         match request.cgroup.as_ref().map_or_else(|| Counter::open(&attr, scope, leader), in_cgroup) {
             Ok(counter) => counters.push((scope, counter)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}

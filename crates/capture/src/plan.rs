@@ -23,7 +23,8 @@ const TRACKING: AttrFlags = AttrFlags::MMAP
     .union(AttrFlags::BUILD_ID);
 
 /// All that a tracker reports but context switches, which can be as many as samples.
-const DEPUTED: AttrFlags = TRACKING.union(AttrFlags::MMAP_DATA).union(AttrFlags::NAMESPACES).union(AttrFlags::CGROUP);
+const DEPUTED: AttrFlags =
+    TRACKING.union(AttrFlags::MMAP_DATA).union(AttrFlags::NAMESPACES).union(AttrFlags::CGROUP);
 
 /// A group of events to record.
 #[derive(Clone, Debug)]
@@ -94,7 +95,11 @@ impl Plan {
 
     /// The ring that each request writes to.
     pub fn lanes(&self) -> Vec<Lane> {
-        let lane = |(index, request): (usize, &Request)| match request.attr.flags.contains(AttrFlags::WRITE_BACKWARD) {
+        let lane = |(index, request): (usize, &Request)| match request
+            .attr
+            .flags
+            .contains(AttrFlags::WRITE_BACKWARD)
+        {
             _ if index == self.shown() => Lane::Sideband,
             true => Lane::Overwritten,
             false => Lane::Samples,
@@ -104,7 +109,12 @@ impl Plan {
 
     /// The events that records belong to, given each request's ids. The deputy's are the tracker's.
     pub fn events(&self, ids: Vec<Vec<u64>>) -> Vec<Event> {
-        let mut events: Vec<_> = self.requests.iter().zip(ids).map(|(it, ids)| Event::new(&it.name, it.attr.clone(), ids)).collect();
+        let mut events: Vec<_> = self
+            .requests
+            .iter()
+            .zip(ids)
+            .map(|(it, ids)| Event::new(&it.name, it.attr.clone(), ids))
+            .collect();
         if let Some(deputy) = events.pop_if(|_| self.has_deputy) {
             events[self.tracker].attr.flags |= deputy.attr.flags & DEPUTED;
             events[self.tracker].ids.extend(deputy.ids);
@@ -117,22 +127,45 @@ impl Plan {
     fn add_deputy(&mut self, target: &Target, settings: &Settings) {
         const MOST_COUNTERS: usize = 1024;
         let tracker = &mut self.requests[self.tracker];
-        let is_cheap = target.scopes_on(&tracker.cpus).len() <= MOST_COUNTERS.min(limits::raise_descriptor_limit() as usize / 8);
+        let is_cheap = target.scopes_on(&tracker.cpus).len()
+            <= MOST_COUNTERS.min(limits::raise_descriptor_limit() as usize / 8);
         let is_needed = tracker.attr.flags.contains(AttrFlags::WRITE_BACKWARD);
         if !is_needed && !(is_cheap && tracker.attr.sample_type.contains(SampleType::TIME)) {
             return;
         }
-        let mut attr = Attr { sample_period: 1, clockid: tracker.attr.clockid, ..Attr::new(kind::SOFTWARE, software::DUMMY) };
-        let trailer = SampleType::TID | SampleType::TIME | SampleType::ID | SampleType::STREAM_ID | SampleType::CPU | SampleType::IDENTIFIER;
-        let shared = AttrFlags::INHERIT | AttrFlags::ENABLE_ON_EXEC | AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID;
+        let mut attr = Attr {
+            sample_period: 1,
+            clockid: tracker.attr.clockid,
+            ..Attr::new(kind::SOFTWARE, software::DUMMY)
+        };
+        let trailer = SampleType::TID
+            | SampleType::TIME
+            | SampleType::ID
+            | SampleType::STREAM_ID
+            | SampleType::CPU
+            | SampleType::IDENTIFIER;
+        let shared = AttrFlags::INHERIT
+            | AttrFlags::ENABLE_ON_EXEC
+            | AttrFlags::SAMPLE_ID_ALL
+            | AttrFlags::USE_CLOCKID;
         attr.sample_type = tracker.attr.sample_type & trailer;
-        attr.flags = tracker.attr.flags & (DEPUTED | shared) | AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        attr.flags = tracker.attr.flags & (DEPUTED | shared)
+            | AttrFlags::DISABLED
+            | AttrFlags::EXCLUDE_KERNEL
+            | AttrFlags::EXCLUDE_HV;
         // A short-lived process's files can be held only while it lives.
         if settings.holds_files {
             (attr.flags, attr.wakeup) = (attr.flags | AttrFlags::WATERMARK, 1);
         }
         tracker.attr.flags -= DEPUTED;
-        let deputy = Request { attr, leader: None, filter: None, any_precision: false, any_privilege: false, ..tracker.clone() };
+        let deputy = Request {
+            attr,
+            leader: None,
+            filter: None,
+            any_precision: false,
+            any_privilege: false,
+            ..tracker.clone()
+        };
         self.requests.push(deputy);
         self.has_deputy = true;
     }
@@ -294,7 +327,10 @@ impl Plan {
 
     /// Gives all events the same clock, and an id in a place that a reader can find.
     fn harmonize(&mut self, has_sources: bool, settings: &Settings) {
-        let needs_time = has_sources || self.unwound.contains(&true) || settings.is_split || self.lanes().contains(&Lane::Overwritten);
+        let needs_time = has_sources
+            || self.unwound.contains(&true)
+            || settings.is_split
+            || self.lanes().contains(&Lane::Overwritten);
         let first = self.requests[0].attr.sample_type;
         let id = match &self.requests[1..] {
             rest if has_sources || rest.iter().any(|it| it.attr.sample_type != first) => {

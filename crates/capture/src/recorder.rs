@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dwell_format::features::BuildId;
-use dwell_format::{AttrFlags, Body, Cursor, Events, Features, Header, Kind, Misc, ReadFormat, Reading, Record, SampleId};
+use dwell_format::{
+    AttrFlags, Body, Cursor, Events, Features, Header, Kind, Misc, ReadFormat, Reading, Record, SampleId,
+};
 use dwell_symbols::{Key, StandIns};
 use dwell_sys::{Counter, limits};
 use hashbrown::HashMap;
@@ -95,7 +97,8 @@ impl Recorder {
         let free = fit_descriptors(&plan.requests, &mut target, &mut warnings);
         let counters = open_all(&mut plan.requests, &target, &mut warnings)?;
         let ids = counters.iter().map(|counters| counters.iter().map(|(_, counter)| counter.id()).collect());
-        let opened = plan.events(ids.collect::<Result<_, _>>().map_err(RecordError::system("read an event's id"))?);
+        let opened =
+            plan.events(ids.collect::<Result<_, _>>().map_err(RecordError::system("read an event's id"))?);
         let mut stored = plan.stored_events(&opened);
         if !keeps_switches {
             stored.iter_mut().for_each(|event| event.attr.flags -= AttrFlags::CONTEXT_SWITCH);
@@ -108,17 +111,22 @@ impl Recorder {
         plan.describe(&mut header.features)?;
 
         let rings = Rings::map(counters, &plan.lanes(), plan.ring_size, &opened, &settings.drainers)?;
-        if matches!(plan.ring_size, RingSize::AtMost(pages) if rings.capacity() < SMALL_RING.min(pages * limits::page_size())) {
+        if matches!(plan.ring_size, RingSize::AtMost(pages) if rings.capacity() < SMALL_RING.min(pages * limits::page_size()))
+        {
             let kilobytes = rings.capacity() / 1024;
-            warnings.push(format!("rings are only {kilobytes}K, so bursts may be lost: larger ones need a higher `ulimit -l`"));
+            warnings.push(format!(
+                "rings are only {kilobytes}K, so bursts may be lost: larger ones need a higher `ulimit -l`"
+            ));
         }
-        let (held, unwinds) = (Arc::<StandIns>::default(), !sources.is_empty() || plan.unwound.contains(&true));
+        let (held, unwinds) =
+            (Arc::<StandIns>::default(), !sources.is_empty() || plan.unwound.contains(&true));
         let live = (unwinds || settings.in_order || settings.is_split)
             .then(|| Live::new(opened, &header.events, &plan.unwound, keeps_switches, held.clone()));
         Ok(Self {
             own: (settings.omits_self && target.is_system_wide()).then(OwnSamples::default),
             users: target.user().map(UserSamples::new),
-            holder: (settings.holds_files || unwinds).then(|| Holder::new(held.clone(), MOST_HELD_FILES.min(free / 2))),
+            holder: (settings.holds_files || unwinds)
+                .then(|| Holder::new(held.clone(), MOST_HELD_FILES.min(free / 2))),
             held,
             plan,
             target,
@@ -153,12 +161,14 @@ impl Recorder {
     pub fn start(&mut self, out: &mut Vec<u8>) -> Result<(), RecordError> {
         // Changes are followed before /proc is read, so that none falls between the two.
         if !self.target.waits_for_exec() {
-            (self.plan.shown()..self.plan.requests.len()).try_for_each(|deputy| self.control(deputy, Counter::enable))?;
+            (self.plan.shown()..self.plan.requests.len())
+                .try_for_each(|deputy| self.control(deputy, Counter::enable))?;
             self.control(self.plan.tracker, Counter::enable)?;
         }
         let (from, events, wanted) = (out.len(), &self.header.events, self.settings.synthesis);
         let tracked = events[self.plan.tracker].attr.flags;
-        let warnings = synthesize::present_state(&events[0], &self.target, tracked, self.sees_kernel(), wanted, out);
+        let warnings =
+            synthesize::present_state(&events[0], &self.target, tracked, self.sees_kernel(), wanted, out);
         self.warnings.extend(warnings);
         self.holder.iter_mut().for_each(|holder| holder.note(events, &out[from..]));
         self.live.iter_mut().for_each(|live| live.learn(&out[from..]));
@@ -175,7 +185,8 @@ impl Recorder {
     pub fn set_enabled(&mut self, name: Option<&str>, on: bool) -> Result<bool, RecordError> {
         let is_named = |index: &usize| name.is_none_or(|name| self.header.events[*index].name == name);
         let named: Vec<_> = (0..self.header.events.len()).filter(is_named).collect();
-        let (requests, of_sources) = named.split_at(named.partition_point(|&index| index < self.plan.shown()));
+        let (requests, of_sources) =
+            named.split_at(named.partition_point(|&index| index < self.plan.shown()));
         match (of_sources, self.sources_started) {
             ([], _) => {}
             (_, true) => self.sources.iter_mut().try_for_each(|source| source.pause(!on))?,
@@ -184,12 +195,18 @@ impl Recorder {
         // A member runs whenever its leader does.
         let leaders = requests.iter().map(|&index| self.plan.requests[index].leader.unwrap_or(index));
         let action = if on { Counter::enable } else { Counter::disable };
-        leaders.filter(|&index| on || index != self.plan.tracker).try_for_each(|index| self.control(index, action))?;
+        leaders
+            .filter(|&index| on || index != self.plan.tracker)
+            .try_for_each(|index| self.control(index, action))?;
         Ok(!named.is_empty())
     }
 
     /// Waits until a round is wanted, one of `others` is readable, or `timeout` has passed.
-    pub fn wait<'a>(&'a self, others: impl IntoIterator<Item = BorrowedFd<'a>>, timeout: Duration) -> Result<(), RecordError> {
+    pub fn wait<'a>(
+        &'a self,
+        others: impl IntoIterator<Item = BorrowedFd<'a>>,
+        timeout: Duration,
+    ) -> Result<(), RecordError> {
         let started = self.sources.iter().filter(|_| self.sources_started);
         let others: Vec<_> = started.filter_map(|source| source.wakeup()).chain(others).collect();
         self.rings.wait(&others, timeout).map_err(RecordError::system("wait for records"))
@@ -209,7 +226,8 @@ impl Recorder {
 
     /// Gives up the sums that are settled, and copies the others.
     pub fn checkpoint(&mut self) -> Checkpoint {
-        let strays = self.holder.as_mut().map(|holder| std::mem::take(&mut holder.strays)).unwrap_or_default();
+        let strays =
+            self.holder.as_mut().map(|holder| std::mem::take(&mut holder.strays)).unwrap_or_default();
         let mut checkpoint = Checkpoint { strays, held: self.held.clone(), ..Checkpoint::default() };
         // Of a whole machine's binaries, few will turn out to be needed.
         checkpoint.strays.retain(|_| !self.target.is_system_wide());
@@ -232,7 +250,13 @@ impl Recorder {
     pub fn restate(&mut self, out: &mut Vec<u8>) {
         let (events, sees_kernel) = (&self.header.events, self.sees_kernel());
         if let Some(live) = &self.live {
-            synthesize::restate(&events[0], events[self.plan.tracker].attr.flags, sees_kernel, live.machine(), out);
+            synthesize::restate(
+                &events[0],
+                events[self.plan.tracker].attr.flags,
+                sees_kernel,
+                live.machine(),
+                out,
+            );
         }
         Record::write(Kind::FINISHED_INIT, Misc::NONE, out, |_| {});
     }
@@ -264,7 +288,9 @@ impl Recorder {
             self.holder.iter_mut().for_each(|holder| holder.note(events, &bytes[from..]));
         };
         match &mut self.live {
-            Some(live) => live.drain(from_rings, if self.sources_started { &mut self.sources } else { &mut [] }, out)?,
+            Some(live) => {
+                live.drain(from_rings, if self.sources_started { &mut self.sources } else { &mut [] }, out)?
+            }
             None => from_rings(out),
         }
         self.own.iter_mut().for_each(|own| own.remove(events, out, from));
@@ -334,15 +360,22 @@ impl Recorder {
             for (counter, &id) in self.rings.counters(index).zip(&event.ids) {
                 let mut count = shed.dropped.remove(&index).unwrap_or(0);
                 if event.attr.read_format.contains(ReadFormat::LOST) {
-                    let words = counter.read(&mut words).map_err(RecordError::system("read an event's losses"))?;
+                    let words =
+                        counter.read(&mut words).map_err(RecordError::system("read an event's losses"))?;
                     let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
                     let reading = Reading::parse(event.attr.read_format, &mut Cursor::new(&bytes)).ok();
-                    let own = reading.and_then(|reading| reading.counters().find(|counter| counter.id == Some(id)));
+                    let own =
+                        reading.and_then(|reading| reading.counters().find(|counter| counter.id == Some(id)));
                     let lost = own.and_then(|counter| counter.lost).unwrap_or(0);
                     count += lost.saturating_sub(self.told_losses.insert(id, lost).unwrap_or(0));
                 }
                 if count > 0 {
-                    event.write_record(&Body::LostSamples { count }, Misc::NONE, &SampleId { id, ..SampleId::default() }, out);
+                    event.write_record(
+                        &Body::LostSamples { count },
+                        Misc::NONE,
+                        &SampleId { id, ..SampleId::default() },
+                        out,
+                    );
                     total += count;
                 }
             }

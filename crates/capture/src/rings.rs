@@ -90,8 +90,10 @@ impl Shared {
         let mut rested_at = Instant::now();
         loop {
             let rest = rested_at.saturating_duration_since(Instant::now());
-            let mut heeded: Vec<_> = live.iter_mut().filter(|(lane, _)| *lane != Lane::Sideband || rest.is_zero()).collect();
-            let counters = heeded.iter().filter_map(|(_, members)| members.last()).map(|&it| self.counter(it).as_fd());
+            let mut heeded: Vec<_> =
+                live.iter_mut().filter(|(lane, _)| *lane != Lane::Sideband || rest.is_zero()).collect();
+            let counters =
+                heeded.iter().filter_map(|(_, members)| members.last()).map(|&it| self.counter(it).as_fd());
             let fds: Vec<_> = counters.chain([self.stop.as_fd()]).collect();
             let states = wait_for_input(&fds, if rest.is_zero() { Duration::MAX } else { rest })?;
             if states.last() != Some(&Readiness::Idle) {
@@ -101,7 +103,9 @@ impl Shared {
             for ((lane, members), state) in heeded.iter_mut().zip(states) {
                 match state {
                     Readiness::HungUp => _ = members.pop(),
-                    Readiness::Readable if *lane == Lane::Sideband => rested_at = Instant::now() + SIDEBAND_REST,
+                    Readiness::Readable if *lane == Lane::Sideband => {
+                        rested_at = Instant::now() + SIDEBAND_REST
+                    }
                     _ => {}
                 }
                 has_news |= state == Readiness::Readable && *lane != Lane::Overwritten;
@@ -148,26 +152,42 @@ impl Rings {
         let counter = |&(event, position): &(usize, usize)| &counters[event][position].1;
         let Mapped { mut forward, backward, capacity } = map_all(&mut groups, size, counter)?;
         for members in groups.values() {
-            let joined = members[1..].iter().try_for_each(|member| counter(member).set_output(counter(&members[0])));
+            let joined =
+                members[1..].iter().try_for_each(|member| counter(member).set_output(counter(&members[0])));
             joined.map_err(RecordError::system("share a ring among events"))?;
         }
 
         let start = || {
             let count = drainers.len().max(1);
-            let (mut live, mut rings) = (vec![Vec::new(); count], Vec::from_iter((0..count).map(|_| Vec::new())));
+            let (mut live, mut rings) =
+                (vec![Vec::new(); count], Vec::from_iter((0..count).map(|_| Vec::new())));
             // Mappings and names come first, so that a round has those of all its samples.
             for ((lane, place), members) in groups.into_iter().rev() {
-                let index = drainers.iter().position(|it| place.cpu.is_some_and(|cpu| it.cpus.contains(&cpu))).unwrap_or(0);
+                let index = drainers
+                    .iter()
+                    .position(|it| place.cpu.is_some_and(|cpu| it.cpus.contains(&cpu)))
+                    .unwrap_or(0);
                 rings[index].extend(forward.remove(&(lane, place)));
                 live[index].push((lane, members));
             }
             let budget = (BUDGET / count).max(capacity);
-            let pool = |rings| (Mutex::new(Pool { rings, queue: Queue::new(events.clone(), budget) }), AtomicBool::new(false));
+            let pool = |rings| {
+                (
+                    Mutex::new(Pool { rings, queue: Queue::new(events.clone(), budget) }),
+                    AtomicBool::new(false),
+                )
+            };
             let [news, stop] = [(); 2].map(|()| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
-            let shared = Arc::new(Shared { counters, pools: rings.into_iter().map(pool).collect(), news: news?, stop: stop? });
+            let shared = Arc::new(Shared {
+                counters,
+                pools: rings.into_iter().map(pool).collect(),
+                news: news?,
+                stop: stop?,
+            });
             let mut all = Self { shared, overwritten: backward, capacity, threads: Vec::new() };
             for (index, live) in live.into_iter().enumerate() {
-                let (shared, affinity) = (all.shared.clone(), drainers.get(index).cloned().unwrap_or_default().affinity);
+                let (shared, affinity) =
+                    (all.shared.clone(), drainers.get(index).cloned().unwrap_or_default().affinity);
                 let drain = move || {
                     settle_on(&affinity);
                     shared.drain(index, live)
@@ -211,15 +231,21 @@ impl Rings {
 
     /// Appends what the overwritten rings still hold of all that came since the last call.
     pub fn snapshot(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
-        self.overwritten.iter_mut().try_for_each(|(ring, owner)| ring.snapshot(self.shared.counter(*owner), out))
+        self.overwritten
+            .iter_mut()
+            .try_for_each(|(ring, owner)| ring.snapshot(self.shared.counter(*owner), out))
     }
 
     /// Takes the count of what has been given up.
     pub fn take_shed(&self) -> Shed {
         let mut all = Shed::default();
-        for shed in (0..self.shared.pools.len()).map(|index| std::mem::take(&mut self.shared.pool(index).queue.shed)) {
+        for shed in
+            (0..self.shared.pools.len()).map(|index| std::mem::take(&mut self.shared.pool(index).queue.shed))
+        {
             all.cut_stacks += shed.cut_stacks;
-            shed.dropped.into_iter().for_each(|(event, count)| *all.dropped.entry(event).or_default() += count);
+            shed.dropped
+                .into_iter()
+                .for_each(|(event, count)| *all.dropped.entry(event).or_default() += count);
         }
         all
     }
@@ -246,13 +272,26 @@ fn map_all<'a>(
     counter: impl Fn(&(usize, usize)) -> &'a Counter,
 ) -> Result<Mapped, RecordError> {
     limits::raise_locked_memory_limit();
-    let of_lane = |wanted| groups.iter().filter(move |((lane, _), _)| *lane == wanted).map(|(&key, members)| (key, members[0]));
-    let forward = |lane, pages| of_lane(lane).map(|(key, owner)| Ok((key, Ring::map(counter(&owner), pages)?))).collect::<io::Result<BTreeMap<_, _>>>();
-    let backward = |pages| of_lane(Lane::Overwritten).map(|(_, owner)| Ok((BackwardRing::map(counter(&owner), pages)?, owner))).collect();
+    let of_lane = |wanted| {
+        groups.iter().filter(move |((lane, _), _)| *lane == wanted).map(|(&key, members)| (key, members[0]))
+    };
+    let forward = |lane, pages| {
+        of_lane(lane)
+            .map(|(key, owner)| Ok((key, Ring::map(counter(&owner), pages)?)))
+            .collect::<io::Result<BTreeMap<_, _>>>()
+    };
+    let backward = |pages| {
+        of_lane(Lane::Overwritten)
+            .map(|(_, owner)| Ok((BackwardRing::map(counter(&owner), pages)?, owner)))
+            .collect::<io::Result<_>>()
+    };
     let (RingSize::Exactly(mut pages) | RingSize::AtMost(mut pages)) = size;
     let mut mapped = loop {
-        let (capacity, rings) = (pages.saturating_mul(limits::page_size()), groups.len() - of_lane(Lane::Sideband).count());
-        match forward(Lane::Samples, pages).and_then(|forward| Ok(Mapped { forward, backward: io::Result::from(backward(pages))?, capacity })) {
+        let (capacity, rings) =
+            (pages.saturating_mul(limits::page_size()), groups.len() - of_lane(Lane::Sideband).count());
+        match forward(Lane::Samples, pages)
+            .and_then(|forward| Ok(Mapped { forward, backward: backward(pages)?, capacity }))
+        {
             Ok(mapped) => break mapped,
             Err(_) if pages > 1 && matches!(size, RingSize::AtMost(_)) => pages /= 2,
             Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
@@ -262,12 +301,14 @@ fn map_all<'a>(
         }
     };
     let [most, least] = SIDEBAND_PAGES;
-    let mut sizes = std::iter::successors(Some(most), |&pages| Some(pages / 2).filter(|&pages| pages >= least));
+    let mut sizes =
+        std::iter::successors(Some(most), |&pages| Some(pages / 2).filter(|&pages| pages >= least));
     if let Some(sideband) = sizes.find_map(|pages| forward(Lane::Sideband, pages).ok()) {
         mapped.forward.extend(sideband);
         return Ok(mapped);
     }
-    for ((_, place), members) in Vec::from_iter(groups.extract_if(.., |(lane, _), _| *lane == Lane::Sideband)) {
+    for ((_, place), members) in Vec::from_iter(groups.extract_if(.., |(lane, _), _| *lane == Lane::Sideband))
+    {
         let full = RecordError::LockLimit { rings: groups.len(), kilobytes: mapped.capacity / 1024 };
         groups.get_mut(&(Lane::Samples, place)).ok_or(full)?.extend(members);
     }
@@ -278,7 +319,11 @@ fn map_all<'a>(
 fn settle_on(affinity: &[u32]) {
     const URGENT: i32 = -10;
     let mut cpus = rustix::thread::CpuSet::new();
-    affinity.iter().map(|&cpu| cpu as usize).filter(|&cpu| cpu < rustix::thread::CpuSet::MAX_CPU).for_each(|cpu| cpus.set(cpu));
+    affinity
+        .iter()
+        .map(|&cpu| cpu as usize)
+        .filter(|&cpu| cpu < rustix::thread::CpuSet::MAX_CPU)
+        .for_each(|cpu| cpus.set(cpu));
     if !affinity.is_empty() {
         let _ = rustix::thread::sched_setaffinity(None, &cpus);
     }

@@ -79,7 +79,8 @@ impl<'a> Session<'a> {
             workload.release()?;
         }
         let end_at = duration.into_iter().chain(spans.last().and_then(|span| span.1)).min();
-        let turns = spans.into_iter().flat_map(|(from, until)| [Some((from, true)), until.map(|it| (it, false))]);
+        let turns =
+            spans.into_iter().flat_map(|(from, until)| [Some((from, true)), until.map(|it| (it, false))]);
         Ok(Self {
             recorder,
             workload,
@@ -131,9 +132,11 @@ impl<'a> Session<'a> {
     }
 
     fn wait(&mut self) -> Result<(), RecordError> {
-        let moments = self.turns.front().map(|turn| turn.0).into_iter().chain(self.end_at).chain(self.switch_at);
+        let moments =
+            self.turns.front().map(|turn| turn.0).into_iter().chain(self.end_at).chain(self.switch_at);
         let pause = moments.map(|at| at.saturating_sub(self.began.elapsed())).fold(ROUND, Duration::min);
-        let others = self.control.as_ref().and_then(Control::wakeup).into_iter().chain([self.signals.as_fd()]);
+        let others =
+            self.control.as_ref().and_then(Control::wakeup).into_iter().chain([self.signals.as_fd()]);
         self.recorder.wait(others, pause)
     }
 
@@ -159,7 +162,8 @@ impl<'a> Session<'a> {
         {
             return Ok(Some(Ending::Workload));
         }
-        let is_over = self.obey(sink)? || sink.has_enough() || self.end_at.is_some_and(|at| at <= self.began.elapsed());
+        let is_over =
+            self.obey(sink)? || sink.has_enough() || self.end_at.is_some_and(|at| at <= self.began.elapsed());
         Ok(self.recorder.target_is_gone().then_some(Ending::TargetGone).or(is_over.then_some(Ending::Enough)))
     }
 
@@ -167,12 +171,17 @@ impl<'a> Session<'a> {
     fn obey(&mut self, sink: &mut dyn Sink) -> Result<bool, RecordError> {
         let Some(control) = &mut self.control else { return Ok(false) };
         while let Some(line) = control.next().map_err(RecordError::system("read a control command"))? {
-            let (verb, operand) = line.split_once(' ').map_or((&line[..], None), |(verb, rest)| (verb, Some(rest.trim())));
+            let (verb, operand) =
+                line.split_once(' ').map_or((&line[..], None), |(verb, rest)| (verb, Some(rest.trim())));
             match (verb, operand) {
                 ("enable" | "disable", event) => {
                     let on = verb == "enable";
                     let is_known = self.recorder.set_enabled(event, on)?;
-                    sink.notice(if is_known { Notice::Enabled { event, on } } else { Notice::Refused(&line) });
+                    sink.notice(if is_known {
+                        Notice::Enabled { event, on }
+                    } else {
+                        Notice::Refused(&line)
+                    });
                 }
                 ("evlist", flag) => sink.notice(Notice::Events { header: self.recorder.header(), flag }),
                 ("ping" | "stop", None) => {}

@@ -66,8 +66,21 @@ pub(crate) fn present_state(
 }
 
 /// Appends what [`present_state`] would, for the next file of a recording that has followed `machine`.
-pub(crate) fn restate(first: &Event, tracked: AttrFlags, sees_kernel: bool, machine: &Machine, out: &mut Vec<u8>) {
-    let mut state = Synthesizer { first, tracked, wanted: Synthesis::default(), out, build_ids: HashMap::new(), hidden: 0 };
+pub(crate) fn restate(
+    first: &Event,
+    tracked: AttrFlags,
+    sees_kernel: bool,
+    machine: &Machine,
+    out: &mut Vec<u8>,
+) {
+    let mut state = Synthesizer {
+        first,
+        tracked,
+        wanted: Synthesis::default(),
+        out,
+        build_ids: HashMap::new(),
+        hidden: 0,
+    };
     let _ = (sees_kernel && state.kernel(), tracked.contains(AttrFlags::CGROUP) && state.cgroups());
     let mut threads: Vec<_> = machine.threads().collect();
     threads.sort_by_key(|thread| (thread.task.pid, !thread.task.is_leader(), thread.task.tid));

@@ -100,7 +100,15 @@ impl Target {
                 Tasks::Processes(pids.into_iter().collect())
             }
         };
-        Ok(Self { tasks, threads: threads.into_iter().collect(), cpus, online, sampled: None, is_per_thread: false, user: None })
+        Ok(Self {
+            tasks,
+            threads: threads.into_iter().collect(),
+            cpus,
+            online,
+            sampled: None,
+            is_per_thread: false,
+            user: None,
+        })
     }
 
     /// With one counter and one ring for each thread, wherever it runs. That is only for threads that are listed.
@@ -188,7 +196,9 @@ impl Target {
     pub fn scopes_on(&self, cpus: &[u32]) -> Vec<Scope> {
         let tids: Vec<Option<u32>> = match self.tasks {
             Tasks::All => vec![None],
-            _ => self.sampled.as_ref().unwrap_or(&self.threads).iter().map(|thread| Some(thread.tid)).collect(),
+            _ => {
+                self.sampled.as_ref().unwrap_or(&self.threads).iter().map(|thread| Some(thread.tid)).collect()
+            }
         };
         let cpus = if self.is_per_thread { vec![None] } else { cpus.iter().copied().map(Some).collect() };
         tids.iter().flat_map(|&tid| cpus.iter().map(move |&cpu| Scope { tid, cpu })).collect()

@@ -25,7 +25,8 @@ impl UserSamples {
     pub fn remove_others(&mut self, events: &Events, out: &mut Vec<u8>, from: usize) {
         let (round, now) = (out.split_off(from), Instant::now());
         let forgotten = std::mem::take(&mut self.exited);
-        let changes = Record::each(&round).filter(|record| matches!(record.kind(), Kind::FORK | Kind::COMM | Kind::EXIT));
+        let changes = Record::each(&round)
+            .filter(|record| matches!(record.kind(), Kind::FORK | Kind::COMM | Kind::EXIT));
         let mut changes: Vec<_> = changes.filter_map(|record| events.body(record).ok()).collect();
         changes.sort_by_key(|(_, id)| id.time);
         for (body, _) in changes {
@@ -43,7 +44,10 @@ impl UserSamples {
             }
         }
         for record in Record::each(&round) {
-            let sample = events.of(record).filter(|_| record.kind() == Kind::SAMPLE).and_then(|it| it.sample(record).ok());
+            let sample = events
+                .of(record)
+                .filter(|_| record.kind() == Kind::SAMPLE)
+                .and_then(|it| it.sample(record).ok());
             if sample.is_none_or(|sample| self.is_users(sample.task.pid, now)) {
                 out.extend_from_slice(record.bytes());
             }

@@ -25,7 +25,8 @@ pub struct Subject {
 impl Subject {
     pub fn flags() -> Table<Self> {
         Self::target_flags().value("-D --delay MS", "Wait this long before starting", |it, value| {
-            let milliseconds = value.parse().context("expected milliseconds; -1 and ranges are only for record")?;
+            let milliseconds =
+                value.parse().context("expected milliseconds; -1 and ranges are only for record")?;
             set(&mut it.delay, Some(Duration::from_millis(milliseconds)).filter(|delay| !delay.is_zero()))
         })
     }

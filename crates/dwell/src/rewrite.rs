@@ -21,7 +21,11 @@ pub struct Rewrite<'a> {
 
 impl<'a> Rewrite<'a> {
     pub fn new(source: &'a Source, output: &'a Path) -> Result<Self> {
-        ensure!(!would_lose(source.path(), output), "cannot write '{}': the input would be lost", output.display());
+        ensure!(
+            !would_lose(source.path(), output),
+            "cannot write '{}': the input would be lost",
+            output.display()
+        );
         Ok(Self { source, output })
     }
 
@@ -33,7 +37,10 @@ impl<'a> Rewrite<'a> {
         let pipeline = pipeline.with_context(unusable)?;
         let destination = if output == "-" { Destination::stdout() } else { Destination::path(output) };
         let mut destination = destination.with_context(unwritable)?;
-        ensure!(!destination.file().is_terminal(), "a recording is not text: name a file with -o, or use a pipe");
+        ensure!(
+            !destination.file().is_terminal(),
+            "a recording is not text: name a file with -o, or use a pipe"
+        );
 
         let begin = if destination.is_stream() { Writer::pipe } else { Writer::file };
         let file = destination.file().try_clone();
@@ -43,7 +50,8 @@ impl<'a> Rewrite<'a> {
             Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Err(error.into()),
             Err(Error::Write(error)) => return Err(error).with_context(unwritable),
             Err(Error::Format(fault)) if fault.is_truncation() => {
-                return Err(fault).with_context(|| format!("{} until `dwell data repair` has mended it", unusable()));
+                return Err(fault)
+                    .with_context(|| format!("{} until `dwell data repair` has mended it", unusable()));
             }
             result => result.with_context(unusable)?,
         };

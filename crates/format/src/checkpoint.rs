@@ -35,7 +35,8 @@ pub fn path_beside(recording: &Path) -> PathBuf {
 
 /// What tells a recording from an earlier one of its name: the wall clock's time at its start.
 fn mark_of(header: &Header) -> u64 {
-    let reference = header.features.bytes(Feature::CLOCK_DATA).and_then(|bytes| bytes.get(8..)?.first_chunk());
+    let reference =
+        header.features.bytes(Feature::CLOCK_DATA).and_then(|bytes| bytes.get(8..)?.first_chunk());
     reference.map_or(0, |&time| u64::from_le_bytes(time))
 }
 
@@ -136,10 +137,14 @@ pub(crate) fn recover(bytes: &[u8], header: &Header) -> Option<Recovered> {
     let mut cursor = Cursor::new(bytes.strip_prefix(MAGIC)?);
     cursor.u64(WHAT).ok().filter(|&mark| mark == mark_of(header))?;
     let limit = Some(cursor.u64(WHAT).ok()?).filter(|&limit| limit != 0);
-    let mut frame = || Some((cursor.u64(WHAT).ok()?, cursor.u64(WHAT).and_then(|size| cursor.bytes(size, WHAT)).ok()?));
+    let mut frame =
+        || Some((cursor.u64(WHAT).ok()?, cursor.u64(WHAT).and_then(|size| cursor.bytes(size, WHAT)).ok()?));
     let frames: Vec<_> = std::iter::from_fn(&mut frame).collect();
     let whole = frames.iter().rposition(|&(kind, _)| kind == SNAPSHOT).map_or(0, |last| last + 1);
-    let counted = frames[..whole].iter().enumerate().filter(|&(index, &(kind, _))| kind == SETTLED || index + 1 == whole);
+    let counted = frames[..whole]
+        .iter()
+        .enumerate()
+        .filter(|&(index, &(kind, _))| kind == SETTLED || index + 1 == whole);
     Some(Recovered { records: counted.flat_map(|(_, (_, records))| *records).copied().collect(), limit })
 }
 
@@ -156,7 +161,10 @@ mod tests {
             file.add(settled.as_bytes(), snapshot.as_bytes()).unwrap();
         }
         let bytes = fs::read(&path).unwrap();
-        let mut states: Vec<_> = (0..=bytes.len()).filter_map(|end| recover(&bytes[..end], &header)).map(|it| it.records).collect();
+        let mut states: Vec<_> = (0..=bytes.len())
+            .filter_map(|end| recover(&bytes[..end], &header))
+            .map(|it| it.records)
+            .collect();
         states.dedup();
         assert_eq!(states, ["", "a1", "a22", "ab3"].map(str::as_bytes));
 

@@ -39,7 +39,11 @@ impl Pipeline {
         stages.iter_mut().try_for_each(|stage| stage.begin(&mut header))?;
         let has_build_ids = stages.iter().any(|stage| stage.gives_build_ids());
         let stages = stages.into_iter().map(|stage| (stage, Vec::new())).collect();
-        Ok(Self { reader, salvages: false, flow: Flow { stages, header, latest: Nanos(0), settled: Nanos(0), has_build_ids } })
+        Ok(Self {
+            reader,
+            salvages: false,
+            flow: Flow { stages, header, latest: Nanos(0), settled: Nanos(0), has_build_ids },
+        })
     }
 
     /// Takes a fault in the recording for its end, and tells of it in a note.
@@ -65,7 +69,9 @@ impl Pipeline {
                     return Err(Error::LateEvent);
                 }
                 Message::Round(round, header) => flow.pass(&round, &header)?,
-                Message::End(Ending { fault: Some(fault), .. }) if salvages && !matches!(fault, dwell_format::Error::Io(_)) => {
+                Message::End(Ending { fault: Some(fault), .. })
+                    if salvages && !matches!(fault, dwell_format::Error::Io(_)) =>
+                {
                     notes.push(format!("Kept every whole record before this fault: {fault}."));
                 }
                 Message::End(ending) => ending.fault.map_or(Ok(()), Err)?,

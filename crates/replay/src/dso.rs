@@ -5,10 +5,10 @@ use std::ops::Index;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use dwell_format::{FileIdentity, Pid};
 use dwell_format::features::Carried;
-use dwell_symbols::{Key, 
-    Binary, Binding, Finder, GeneratedSymbols, KernelSymbols, Missing, Search, Symbol, Wanted,
+use dwell_format::{FileIdentity, Pid};
+use dwell_symbols::{
+    Binary, Binding, Finder, GeneratedSymbols, KernelSymbols, Key, Missing, Search, Symbol, Wanted,
 };
 use hashbrown::HashMap;
 
@@ -193,13 +193,21 @@ impl Dsos {
         let file = match self[id].kind {
             DsoKind::File => {
                 let Some((own, debug)) = self.binary(id).map(Binary::contents) else { return Vec::new() };
-                return [(Key::of(&wanted), own)].into_iter().chain(debug).map(|(key, it)| (key, it.into())).collect();
+                return [(Key::of(&wanted), own)]
+                    .into_iter()
+                    .chain(debug)
+                    .map(|(key, it)| (key, it.into()))
+                    .collect();
             }
             DsoKind::Generated(Pid(pid)) => {
                 self.finder.perf_map_text(pid as u32).ok().map(|text| (Key::of_perf_map(pid as u32), text))
             }
-            DsoKind::Jitdump => self.finder.jitdump_bytes(&wanted).ok().map(|bytes| (Key::of(&wanted), bytes)),
-            DsoKind::Kernel | DsoKind::Module => self.kernel().and_then(|_| self.finder.kernel_to_carry(self.kernel_id())),
+            DsoKind::Jitdump => {
+                self.finder.jitdump_bytes(&wanted).ok().map(|bytes| (Key::of(&wanted), bytes))
+            }
+            DsoKind::Kernel | DsoKind::Module => {
+                self.kernel().and_then(|_| self.finder.kernel_to_carry(self.kernel_id()))
+            }
             DsoKind::KernelCode { .. } | DsoKind::Memory => None,
         };
         Vec::from_iter(file.map(owned))

@@ -14,7 +14,9 @@ use crate::bytes::{as_path, open_regular, open_regular_with, read_regular};
 use crate::debug_files::{DebugFiles, ElfAt};
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
-use crate::{Binary, Key, StandIns, GeneratedSymbols, KernelSymbols, Missing, build_id, running_kernel_build_id, vdso};
+use crate::{
+    Binary, GeneratedSymbols, KernelSymbols, Key, Missing, StandIns, build_id, running_kernel_build_id, vdso,
+};
 
 /// Where to look besides the recorded paths.
 #[derive(Debug, Clone, Default)]
@@ -204,7 +206,9 @@ impl Finder {
     pub fn perf_map_text(&self, pid: u32) -> Result<Vec<u8>, Missing> {
         let path = PathBuf::from(format!("/tmp/perf-{pid}.map"));
         match self.shared(&Key::of_perf_map(pid), &path) {
-            Err(Missing::NotFound) if self.files.search.symfs.is_some() => read_shared(&path, &self.files.search),
+            Err(Missing::NotFound) if self.files.search.symfs.is_some() => {
+                read_shared(&path, &self.files.search)
+            }
             text => text,
         }
     }
@@ -221,7 +225,8 @@ impl Finder {
     }
 
     fn shared(&self, key: &Key, path: &Path) -> Result<Vec<u8>, Missing> {
-        self.stand_in(key).map_or_else(|| read_shared(&self.files.rooted(path), &self.files.search), |it| read_regular(&it))
+        self.stand_in(key)
+            .map_or_else(|| read_shared(&self.files.rooted(path), &self.files.search), |it| read_regular(&it))
     }
 }
 

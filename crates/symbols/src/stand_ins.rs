@@ -91,7 +91,8 @@ pub fn pack(contents: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 fn expand(packed: &[u8]) -> io::Result<File> {
-    let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|&size| size <= MAX_SIZE);
+    let size =
+        zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|&size| size <= MAX_SIZE);
     let mut file = File::from(memfd_create("carried", MemfdFlags::CLOEXEC)?);
     io::copy(&mut zstd::Decoder::new(packed)?.take(size.ok_or(io::ErrorKind::FileTooLarge)?), &mut file)?;
     Ok(file)

@@ -90,9 +90,13 @@ fn both_of_nodes_files_name_a_compiled_function() {
         .unwrap()
         .trim_start_matches("0x"));
     let finder = Finder::new(Search { symfs: Some(dir.path("")), ..Search::default() });
-    for symbols in
-        [finder.perf_map(pid.parse().unwrap()), finder.jitdump(format!("/jit-{pid}.dump").as_bytes())]
-    {
+    for symbols in [
+        finder.perf_map(pid.parse().unwrap()),
+        finder.jitdump(&dwell_symbols::Wanted {
+            path: format!("/jit-{pid}.dump").as_bytes(),
+            ..Default::default()
+        }),
+    ] {
         assert!(shown(symbols.unwrap().symbol_at(address + 1, None)).contains("*hot"));
     }
 }

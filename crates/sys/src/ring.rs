@@ -94,12 +94,18 @@ impl BackwardRing {
         // Of all atomic accesses, only a relaxed load is allowed on read-only memory.
         let (head, mut bytes) = (self.ring.position(HEAD).load(Ordering::Relaxed), Vec::new());
         std::sync::atomic::fence(Ordering::Acquire);
-        self.ring.copy(head, std::mem::replace(&mut self.read_until, head).wrapping_sub(head) as usize, &mut bytes);
+        self.ring.copy(
+            head,
+            std::mem::replace(&mut self.read_until, head).wrapping_sub(head) as usize,
+            &mut bytes,
+        );
         owner.pause_output(false)?;
 
         let mut rest = &bytes[..];
         let newest_first = std::iter::from_fn(|| {
-            let size = rest.first_chunk::<8>().map(|header| usize::from(u16::from_ne_bytes([header[6], header[7]])))?;
+            let size = rest
+                .first_chunk::<8>()
+                .map(|header| usize::from(u16::from_ne_bytes([header[6], header[7]])))?;
             rest.split_off(..size).filter(|_| size >= 8)
         });
         Vec::from_iter(newest_first).into_iter().rev().for_each(|record| out.extend_from_slice(record));

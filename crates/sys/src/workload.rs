@@ -134,10 +134,10 @@ impl Workload {
     }
 
     /// Waits for a child that has been asked to end. It is killed after ten seconds, or when one of
-    /// `signals` other than `SIGCHLD` arrives.
+    /// `signals` other than `SIGCHLD` and `SIGUSR2` arrives.
     pub fn wait_or_kill(&mut self, signals: &Signals) -> io::Result<Exit> {
-        let asked = Instant::now();
-        while self.try_wait()?.is_none() && signals.take()?.is_none_or(|signal| signal == Signal::CHILD) {
+        let (asked, is_harmless) = (Instant::now(), |signal| [Signal::CHILD, Signal::USR2].contains(&signal));
+        while self.try_wait()?.is_none() && signals.take()?.is_none_or(is_harmless) {
             let Some(left) = PATIENCE.checked_sub(asked.elapsed()) else { break };
             // Taking a signal just above may have taken the one that tells of the child's end.
             if self.try_wait()?.is_none() {

@@ -314,12 +314,25 @@ fn tidy(life: &mut Life) {
 /// Totals come as a thread ends, so a recording that was killed lacks some. The waits then tell what they can.
 fn add_lost_account(life: &mut Life) {
     let since = life.accounts.iter().map(|account| account.end.0).max().unwrap_or(0);
-    let later = || life.waits.iter().filter(|wait| wait.start > since && wait.start <= wait.woken && wait.woken <= wait.end);
-    let Some((start, end)) = later().map(|wait| wait.start).min().zip(later().map(|wait| wait.end).max()) else { return };
+    let later = || {
+        life.waits
+            .iter()
+            .filter(|wait| wait.start > since && wait.start <= wait.woken && wait.woken <= wait.end)
+    };
+    let Some((start, end)) = later().map(|wait| wait.start).min().zip(later().map(|wait| wait.end).max())
+    else {
+        return;
+    };
     let sum = |part: fn(&Wait) -> u64| Nanos(later().map(part).fold(0, u64::saturating_add));
     let off = |wait: &Wait| wait.point().map_or(wait.end - wait.start, |(_, weight)| weight);
     let (off, blocked) = (sum(off), sum(Wait::blocked));
-    life.accounts.push(Account { start: Nanos(start), end: Nanos(end), off, queued: Some(off.since(blocked)), inner_tid: life.task.tid });
+    life.accounts.push(Account {
+        start: Nanos(start),
+        end: Nanos(end),
+        off,
+        queued: Some(off.since(blocked)),
+        inner_tid: life.task.tid,
+    });
 }
 
 /// Has the samples of short waits share the blocked time that the exact waits leave of the thread's total.

@@ -202,7 +202,7 @@ impl Opener<'_> {
             }
             Some(libc::EACCES | libc::EPERM) => {
                 let request = Request {
- cgroup: None,
+                    cgroup: None,
                     name: counted.name.clone(),
                     attr: counted.attr.clone(),
                     leader: None,

@@ -28,8 +28,6 @@ pub enum CountError {
     Open(#[from] OpenError),
     #[error("cannot count '{event}': {reason}")]
     Event { event: String, reason: String },
-    #[error("cannot open the cgroup '{name}': {cause}")]
-    Cgroup { name: String, cause: io::Error },
     #[error("cannot read the counters: {0}")]
     Read(#[from] io::Error),
 }

@@ -10,8 +10,8 @@ use dwell_sys::{Exit, procfs};
 
 use super::cpu_time::CpuTime;
 use super::process_tree::ProcessTree;
-use crate::Cgroup;
 use super::{Reader, Settings, Split, Wanted, facts};
+use crate::Cgroup;
 use crate::{Target, Tasks, Thread};
 
 /// Makes readers for all that the kernel does not count. `events` describes the events of `wanted`.

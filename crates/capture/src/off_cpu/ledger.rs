@@ -113,7 +113,10 @@ impl<Stack: Clone + Ord + Default> Ledger<Stack> {
     /// Moves an account's clock on to the end of an entry, and counts none of that time.
     pub fn skip(&mut self, entry: &Entry) {
         let account = self.accounts.entry(entry.account).or_default();
-        let (skipped, lost) = (entry.before.saturating_add(entry.wait).saturating_sub(account.total), entry.lost.saturating_sub(account.lost));
+        let (skipped, lost) = (
+            entry.before.saturating_add(entry.wait).saturating_sub(account.total),
+            entry.lost.saturating_sub(account.lost),
+        );
         (account.total, account.exact) = (account.total + skipped, account.exact + skipped);
         (account.lost, account.lost_earlier) = (account.lost + lost, account.lost_earlier + lost);
         account.posted_until = account.total;
@@ -129,7 +132,14 @@ impl<Stack: Clone + Ord + Default> Ledger<Stack> {
     pub fn begin_afresh(&mut self) {
         for account in self.accounts.values_mut() {
             let Account { total, lost, .. } = *account;
-            *account = Account { total, posted_until: total, exact: total, lost, lost_earlier: lost, shares: BTreeMap::new() };
+            *account = Account {
+                total,
+                posted_until: total,
+                exact: total,
+                lost,
+                lost_earlier: lost,
+                shares: BTreeMap::new(),
+            };
         }
     }
 
@@ -143,7 +153,8 @@ impl<Stack: Ord + Default> Account<Stack> {
     fn settle(mut self) -> impl Iterator<Item = (Stack, u64)> {
         let unexplained = self.total.saturating_sub(self.exact);
         let all_weight: u128 = self.shares.values().map(|share| u128::from(share.weight)).sum();
-        let sampled = if all_weight == 0 { 0 } else { unexplained.saturating_sub(self.lost - self.lost_earlier) };
+        let sampled =
+            if all_weight == 0 { 0 } else { unexplained.saturating_sub(self.lost - self.lost_earlier) };
         self.shares.entry(Stack::default()).or_default().exact += unexplained - sampled;
 
         // Rounding the running total, and not each share, makes the shares add up.
@@ -223,8 +234,13 @@ mod tests {
         }
         entries.extend(clocks.map(|clock| (clock, UNKNOWN)));
         entries.extend(repeats);
-        entries.retain(|(entry, stack)| ledger.post(entry, || *stack) != Posting::Nothing && entry.wait >= THRESHOLD);
-        (entries.iter().map(|(entry, _)| (entry.account.0, entry.wait)).collect(), (0..3).flat_map(|id| ledger.sums(AccountId(id))).collect())
+        entries.retain(|(entry, stack)| {
+            ledger.post(entry, || *stack) != Posting::Nothing && entry.wait >= THRESHOLD
+        });
+        (
+            entries.iter().map(|(entry, _)| (entry.account.0, entry.wait)).collect(),
+            (0..3).flat_map(|id| ledger.sums(AccountId(id))).collect(),
+        )
     }
 
     fn is_exact(wait: &Wait) -> bool {

@@ -101,12 +101,18 @@ impl Poller {
         self.span.0 = now();
         // After a delay there may be more of them, and a command has long since begun.
         let mut pids = BTreeSet::from_iter(self.first.iter().map(|task| task.pid.0.cast_unsigned()));
-        let is_held = |&pid: &u32| procfs::Stat::of_thread(pid).is_ok_and(|stat| stat.comm == Workload::HELD_NAME.to_bytes());
+        let is_held = |&pid: &u32| {
+            procfs::Stat::of_thread(pid).is_ok_and(|stat| stat.comm == Workload::HELD_NAME.to_bytes())
+        };
         if self.awaits_exec && !pids.iter().all(is_held) {
             (pids, self.awaits_exec) = (pids.into_iter().flat_map(with_descendants).collect(), false);
         }
-        let of_process = |&pid: &u32| procfs::threads(pid).into_iter().flatten().map(move |tid| Task::new(pid as i32, tid as i32));
-        for task in if self.inherits { pids.iter().flat_map(of_process).collect() } else { self.first.clone() } {
+        let of_process = |&pid: &u32| {
+            procfs::threads(pid).into_iter().flatten().map(move |tid| Task::new(pid as i32, tid as i32))
+        };
+        for task in
+            if self.inherits { pids.iter().flat_map(of_process).collect() } else { self.first.clone() }
+        {
             let Ok(stat) = procfs::Stat::of_thread(task.tid.0.cast_unsigned()) else { continue };
             self.open(task, self.span.0, delay_of(task.tid));
             match stat.state {
@@ -186,7 +192,12 @@ impl Poller {
             if let Some(absence) = self.switches.absence(tid, now) {
                 thread.post(absence, self.long, WaitFlags::OPEN, &mut messages);
             }
-            messages.push_back(thread.message(now, 0, 0, Detail::Totals { account: thread.totals, is_last: false }));
+            messages.push_back(thread.message(
+                now,
+                0,
+                0,
+                Detail::Totals { account: thread.totals, is_last: false },
+            ));
         }
         messages.into()
     }
@@ -239,7 +250,12 @@ impl Poller {
         // The kernel's count misses what came after the last look.
         let queued = thread.delays.map(|(first, latest)| latest.saturating_sub(first).max(thread.preempted));
         let queued = queued.map(|time| Nanos(time).min(thread.totals.off));
-        out.push_back(thread.message(end, 0, 0, Detail::Totals { account: Account { end, queued, ..thread.totals }, is_last: true }));
+        out.push_back(thread.message(
+            end,
+            0,
+            0,
+            Detail::Totals { account: Account { end, queued, ..thread.totals }, is_last: true },
+        ));
     }
 }
 

@@ -58,17 +58,34 @@ impl Samples {
 
     /// Accounts for a message, and appends its sample if it is timed. `machine` must be as it was at the
     /// message's time.
-    pub fn take(&mut self, message: &Message, chain: &[u64], machine: &Machine, out: &mut Vec<u8>) -> Posting {
+    pub fn take(
+        &mut self,
+        message: &Message,
+        chain: &[u64],
+        machine: &Machine,
+        out: &mut Vec<u8>,
+    ) -> Posting {
         let (&Message { entry, task, time, .. }, id) = (message, self.event.ids[0]);
         let cpu = self.event.attr.sample_type.contains(SampleType::CPU).then_some(message.cpu);
         let owner = owner_of(&mut self.owners, message, cpu, machine);
         let posting = self.ledger.post(&entry, || {
-            let site = Site { comm: owner.comm, cpu, chain: chain.to_vec(), mappings: mappings_under(chain, message, machine) };
+            let site = Site {
+                comm: owner.comm,
+                cpu,
+                chain: chain.to_vec(),
+                mappings: mappings_under(chain, message, machine),
+            };
             let next = SiteId(owner.sites.len() + 1);
             *owner.sites.entry(site).or_insert(next)
         });
         if let Posting::Timed(length) = posting {
-            write_sample(&self.event, &SampleId { task, time, cpu, id, ..SampleId::default() }, length, chain, out);
+            write_sample(
+                &self.event,
+                &SampleId { task, time, cpu, id, ..SampleId::default() },
+                length,
+                chain,
+                out,
+            );
         }
         posting
     }
@@ -84,7 +101,9 @@ impl Samples {
     /// can come any more, and forgets them. Appends all other sums to `snapshot`.
     pub fn checkpoint(&mut self, machine: &Machine, settled: &mut Vec<u8>, snapshot: &mut Vec<u8>) {
         self.owners.values_mut().for_each(|owner| owner.closed_for = owner.closed_for.map(|count| count + 1));
-        for (account, owner) in Vec::from_iter(self.owners.extract_if(.., |_, owner| owner.closed_for > Some(1))) {
+        for (account, owner) in
+            Vec::from_iter(self.owners.extract_if(.., |_, owner| owner.closed_for > Some(1)))
+        {
             self.time = self.write_sums(account, &owner, self.time, machine, settled);
             self.ledger.remove(account);
         }
@@ -95,7 +114,13 @@ impl Samples {
     pub fn take_sums(&mut self, stray_time: u64, machine: &Machine, out: &mut Vec<u8>) {
         let time = Nanos(self.write_all_sums(machine, out).0 + 1);
         if stray_time > 0 {
-            let place = SampleId { task: Task::NONE, time, cpu: Some(0), id: self.event.ids[0], ..SampleId::default() };
+            let place = SampleId {
+                task: Task::NONE,
+                time,
+                cpu: Some(0),
+                id: self.event.ids[0],
+                ..SampleId::default()
+            };
             write_sample(&self.event, &place, stray_time, &[], out);
         }
         self.ledger.begin_afresh();
@@ -104,14 +129,23 @@ impl Samples {
     }
 
     fn write_all_sums(&self, machine: &Machine, out: &mut Vec<u8>) -> Nanos {
-        self.owners.iter().fold(self.time, |time, (&account, owner)| self.write_sums(account, owner, time, machine, out))
+        self.owners
+            .iter()
+            .fold(self.time, |time, (&account, owner)| self.write_sums(account, owner, time, machine, out))
     }
 
     /// Appends records with times after `time`, and returns the last one's.
     ///
     /// By the end a reader has seen threads exit, exec and pass on their ids. So each sum follows the name
     /// and the mappings that it had, unless the sums of the same thread before it have just given them.
-    fn write_sums(&self, account: AccountId, owner: &Owner, mut time: Nanos, machine: &Machine, out: &mut Vec<u8>) -> Nanos {
+    fn write_sums(
+        &self,
+        account: AccountId,
+        owner: &Owner,
+        mut time: Nanos,
+        machine: &Machine,
+        out: &mut Vec<u8>,
+    ) -> Nanos {
         let (event, task, unknown) = (&self.event, owner.task, Site::default());
         let mut sites = vec![&unknown; owner.sites.len() + 1];
         owner.sites.iter().for_each(|(site, id)| sites[id.0] = site);
@@ -141,15 +175,27 @@ impl Samples {
     }
 }
 
-fn owner_of<'a>(owners: &'a mut BTreeMap<AccountId, Owner>, message: &Message, cpu: Option<u32>, machine: &Machine) -> &'a mut Owner {
+fn owner_of<'a>(
+    owners: &'a mut BTreeMap<AccountId, Owner>,
+    message: &Message,
+    cpu: Option<u32>,
+    machine: &Machine,
+) -> &'a mut Owner {
     let Message { entry, task, .. } = *message;
     let comm = machine.thread(task.tid).filter(|thread| thread.is_named).map(|thread| thread.comm);
-    let owner = owners.entry(entry.account).or_insert(Owner { task, comm, cpu, sites: HashMap::new(), closed_for: None });
+    let owner = owners.entry(entry.account).or_insert(Owner {
+        task,
+        comm,
+        cpu,
+        sites: HashMap::new(),
+        closed_for: None,
+    });
     // The message that closes an account at an exec comes after the thread has its next name.
     if entry.wait > 0 {
         (owner.task, owner.comm, owner.cpu) = (task, comm, cpu);
     }
-    owner.closed_for = owner.closed_for.or(matches!(message.detail, Detail::Totals { is_last: true, .. }).then_some(0));
+    owner.closed_for =
+        owner.closed_for.or(matches!(message.detail, Detail::Totals { is_last: true, .. }).then_some(0));
     owner
 }
 

@@ -60,9 +60,7 @@ impl OffCpu {
             Ok(Some(probe)) => (Informant::Kernel(probe.into()), None, code.scheduler.clone()),
             Err(error) if options.path.is_some() || !is_of_threads => return Err(error),
             Ok(None) if !is_of_threads => return Err(Error::WholeCpus),
-            result => {
-                (Informant::Proc(Poller::new(watch, options.threshold)?.into()), result.err(), 0..0)
-            }
+            result => (Informant::Proc(Poller::new(watch, options.threshold)?.into()), result.err(), 0..0),
         };
         Ok(Self {
             options,

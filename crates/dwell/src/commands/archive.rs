@@ -24,10 +24,13 @@ struct Options {
 }
 
 fn table() -> Table<Options> {
-    let summary = "Bundle a recording with its binaries, their debug files, its kernel's symbols and its JIT maps.";
+    let summary =
+        "Bundle a recording with its binaries, their debug files, its kernel's symbols and its JIT maps.";
     Table::<Options>::new("archive", "[FLAGS] [FILE]", summary)
         .include(Input::search_flags(), |it| &mut it.input)
-        .value("-o --output FILE", "Write here [the input's name with .bundle]", |it, value| set(&mut it.output, value.path()))
+        .value("-o --output FILE", "Write here [the input's name with .bundle]", |it, value| {
+            set(&mut it.output, value.path())
+        })
         .lacking("--all, --unpack, --exclude-buildids")
 }
 
@@ -40,8 +43,12 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     }
     let Options { mut input, output } = options;
     let output = output.unwrap_or_else(|| input.source.path().with_added_extension("bundle"));
-    let is_stream = |path: &std::path::Path| path == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
-    ensure!(!is_stream(input.source.path()) && !is_stream(&output), "a bundle is made from a file, and into one");
+    let is_stream =
+        |path: &std::path::Path| path == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+    ensure!(
+        !is_stream(input.source.path()) && !is_stream(&output),
+        "a bundle is made from a file, and into one"
+    );
     input.replay.max_stack = u16::MAX.into();
     let rewrite = Rewrite::new(&input.source, &output)?;
 
@@ -50,7 +57,12 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let carried = carried(session.replay.tables())?;
     session.finish()?;
     let size = carried.0.iter().map(|(_, packed)| packed.len() as u64).sum();
-    let note = format!("Wrote {}, which carries {} files in {}.", output.display(), carried.0.len(), rough_size(size));
+    let note = format!(
+        "Wrote {}, which carries {} files in {}.",
+        output.display(),
+        carried.0.len(),
+        rough_size(size)
+    );
     let mut features = Features::default();
     features.set(&carried);
     rewrite.run(Pipeline::new(input.source.open()?, vec![Box::new(Amend(features))]), vec![note])

@@ -24,7 +24,9 @@ pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let summary = "Write a whole recording from all that a killed, cut or damaged one still has.";
     let table = Table::<Options>::new("data repair", "[FLAGS]", summary)
         .include(Source::flags(), |it| &mut it.source)
-        .value("-o --output FILE", "Write here [the input's name with .repaired]", |it, value| set(&mut it.output, value.path()));
+        .value("-o --output FILE", "Write here [the input's name with .repaired]", |it, value| {
+            set(&mut it.output, value.path())
+        });
     match arguments.first().and_then(|first| first.to_str()) {
         Some("repair") => drop(arguments.remove(0)),
         Some("-h" | "--help") => {}
@@ -52,7 +54,8 @@ fn lost_features(header: &Header) -> (Features, Vec<String>) {
     let note = match Tracefs::find().and_then(|tracefs| tracing_data(&tracefs, ids)) {
         Ok(data) => {
             features.set_bytes(Feature::TRACING_DATA, data);
-            "they are now this kernel's, which are right only if it made the recording since it last booted".into()
+            "they are now this kernel's, which are right only if it made the recording since it last booted"
+                .into()
         }
         Err(error) => format!("perf can't read the result: {error}"),
     };

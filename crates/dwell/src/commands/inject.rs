@@ -1,23 +1,18 @@
 //! `dwell inject`
 
 use std::ffi::OsString;
-use std::fs::{self, Metadata};
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-use dwell_capture::Destination;
-use dwell_format::{WriteOptions, Writer};
+use anyhow::Result;
 use dwell_inject::{
-    BuildIds, Callchains, Carrier, Error, Files, Identified, Jit, Pipeline, Sleeps, Stage, Syscalls,
+    BuildIds, Callchains, Carrier, Files, Identified, Jit, Pipeline, Sleeps, Stage, Syscalls,
 };
 use dwell_symbols::Search;
 
 use crate::input::Source;
-use crate::rewrite::Rewrite;
 use crate::options::{Table, set};
+use crate::rewrite::Rewrite;
 
 #[derive(Default)]
 struct Options {

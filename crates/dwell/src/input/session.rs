@@ -80,7 +80,9 @@ impl Session {
     /// For output that is no profile: only fails if the recording was not whole.
     pub fn finish_quietly(self) -> Result<()> {
         let samples = self.replay.quality().samples;
-        self.fault.map_or(Ok(()), Err).with_context(|| format!("only {samples} samples of {} could be read", self.name))
+        self.fault
+            .map_or(Ok(()), Err)
+            .with_context(|| format!("only {samples} samples of {} could be read", self.name))
     }
 }
 

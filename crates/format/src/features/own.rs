@@ -17,7 +17,9 @@ impl Section for Carried {
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        out.put_list(&self.0, |out, (key, file)| [key, file].into_iter().for_each(|part| put_sized(out, part)));
+        out.put_list(&self.0, |out, (key, file)| {
+            [key, file].into_iter().for_each(|part| put_sized(out, part))
+        });
     }
 }
 
@@ -43,7 +45,11 @@ impl Features {
         for _ in 0..cursor.u32(WHAT)? {
             let (feature, section) = (Feature(cursor.u32(WHAT)? as u8), sized(cursor, WHAT)?);
             if !self.has(feature) {
-                self.insert_read(feature, section, offset + (bytes.len() - cursor.rest().len() - section.len()) as u64);
+                self.insert_read(
+                    feature,
+                    section,
+                    offset + (bytes.len() - cursor.rest().len() - section.len()) as u64,
+                );
             }
         }
         Ok(())

@@ -223,7 +223,9 @@ impl<'a> File<'a> {
     fn early_features(&self, data_offset: usize, header: &mut Header) {
         let Ok((offset, attrs)) = self.section(24, "the attrs") else { return };
         let start = offset + attrs.len();
-        let _ = header.features.add_early_copy(self.bytes.get(start..data_offset).unwrap_or_default(), start as u64);
+        let _ = header
+            .features
+            .add_early_copy(self.bytes.get(start..data_offset).unwrap_or_default(), start as u64);
         header.features.get().ok().flatten().into_iter().for_each(|names| header.name_events(names));
     }
 

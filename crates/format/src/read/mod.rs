@@ -100,7 +100,9 @@ impl Reader {
     fn recover_sums(&mut self, path: &Path) {
         let path = checkpoint::path_beside(path);
         let bytes = (self.fault.is_some() && path.is_file()).then(|| map(&path).ok()).flatten();
-        let Some(Recovered { records, limit }) = bytes.and_then(|bytes| checkpoint::recover(&bytes, self.header())) else {
+        let Some(Recovered { records, limit }) =
+            bytes.and_then(|bytes| checkpoint::recover(&bytes, self.header()))
+        else {
             return;
         };
         self.parts.iter_mut().zip(limit).for_each(|(part, limit)| part.end_at(limit));

@@ -46,7 +46,7 @@ impl Storage {
     pub const PIPE: Self = Self::new(true, None, ByteOrder::Little);
 
     const fn new(is_pipe: bool, compression: Option<u32>, order: ByteOrder) -> Self {
-        Self { is_pipe, options: WriteOptions { compression, order } }
+        Self { is_pipe, options: WriteOptions { compression, order, early_features: false } }
     }
 
     pub fn all() -> [Self; 8] {

@@ -16,7 +16,7 @@ use dwell_format::{
     AttrFlags, Body, FileIdentity, Header, Kind, Misc, Mmap, Nanos, Pid, Record, SampleId, Task,
 };
 use dwell_replay::DsoKind;
-use dwell_symbols::{Jitdump, JitdumpError, Missing, Placement, parse_jitdump, read_shared};
+use dwell_symbols::{Jitdump, JitdumpError, Missing, Placement, Search, parse_jitdump, read_shared};
 use hashbrown::{HashMap, HashSet};
 
 use crate::follower::Follower;
@@ -44,6 +44,7 @@ pub enum JitError {
 /// The stage of `inject -j`.
 pub struct Jit {
     follower: Follower,
+    search: Search,
     lists_build_ids: bool,
     conversion: Option<TimeConversion>,
     dumps: Vec<Dump>,
@@ -70,7 +71,15 @@ impl Jit {
     /// The mappings always carry their files' build ids. With `lists_build_ids`, the header does too.
     pub fn new(files: &Files, lists_build_ids: bool) -> Self {
         let (follower, dumps, generating) = (Follower::new(files), Vec::new(), HashSet::new());
-        Self { follower, lists_build_ids, conversion: None, dumps, generating, functions: 0 }
+        Self {
+            follower,
+            search: files.search.clone(),
+            lists_build_ids,
+            conversion: None,
+            dumps,
+            generating,
+            functions: 0,
+        }
     }
 
     /// Returns whether the output keeps the mapping.
@@ -95,7 +104,8 @@ impl Jit {
     /// Writes a dump's functions, appends their mappings, and returns how many there are.
     fn map(&self, dump: &Dump, out: &mut Vec<u8>) -> Result<u64, JitError> {
         let (path, event) = (|| dump.path.clone(), &self.follower.events[dump.event]);
-        let bytes = read_shared(&dump.path).map_err(|cause| JitError::Unreadable { path: path(), cause })?;
+        let bytes = read_shared(&dump.path, &self.search)
+            .map_err(|cause| JitError::Unreadable { path: path(), cause })?;
         let parsed = parse_jitdump(&bytes).map_err(|cause| JitError::Damaged { path: path(), cause })?;
         let conversion = match (parsed.counts_cycles, event.attr.flags.contains(AttrFlags::USE_CLOCKID)) {
             (false, true) if self.follower.events.are_timed() => None,

@@ -139,7 +139,7 @@ impl Keeper {
 
     fn add_recorded(&self, recording: &Path) -> Result<()> {
         let wanted = self.missing(recording)?;
-        let errors = dwell_capture::cache_binaries(&wanted, &self.cache);
+        let errors = dwell_capture::cache_binaries(&wanted, &Default::default(), &self.cache);
         let (added, lacking): (Vec<_>, Vec<_>) =
             wanted.iter().partition(|binary| self.cache.contains(&binary.id));
         added

@@ -89,9 +89,11 @@ fn output_flags() -> Table<Options> {
             set(&mut it.queue_depth, up_to(4, value)?.map(|depth| depth as usize))
         })
         .negated(|it| it.queue_depth = None)
-        .switch("--overwrite", "Keep only the latest samples that fit the rings, until a file ends", |it, on| {
-            it.settings.overwrite = on
-        })
+        .switch(
+            "--overwrite",
+            "Keep only the latest samples that fit the rings, until a file ends",
+            |it, on| it.settings.overwrite = on,
+        )
         .switch("--buildid-all", "List and cache every mapped file, sampled or not", |it, on| {
             it.all_build_ids = on
         })

@@ -4,12 +4,14 @@ use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use dwell_capture::{Checkpoint, Destination, Notice, Sink, Summary};
 use dwell_format::Header;
 use dwell_views::event_list::{self, Details};
-use jiff::{SignedDuration, Zoned};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::part::{Finished, Part, cache};
 use super::timing::Switch;
@@ -34,14 +36,29 @@ impl<'a> Output<'a> {
     /// As in perf, the default is standard output if that is a pipe.
     pub fn prepare(options: &'a Options) -> Result<Self> {
         let is_piped = Destination::stdout_is_pipe() && !options.timing.stamps_names();
-        let path = options.output.clone().unwrap_or_else(|| if is_piped { STDOUT } else { "perf.data" }.into());
-        let destination = if path == Path::new(STDOUT) { Destination::stdout() } else { Destination::path(&path) };
+        let path =
+            options.output.clone().unwrap_or_else(|| if is_piped { STDOUT } else { "perf.data" }.into());
+        let destination =
+            if path == Path::new(STDOUT) { Destination::stdout() } else { Destination::path(&path) };
         let destination = destination.with_context(|| failure(&path))?;
         let is_file = !destination.is_stream() && destination.file().metadata()?.is_file();
-        ensure!(!(options.all_build_ids && destination.is_stream()), "--buildid-all needs a file, not a pipe");
-        ensure!(is_file || !options.timing.stamps_names(), "--switch-output and --timestamp-filename need a file");
+        ensure!(
+            !(options.all_build_ids && destination.is_stream()),
+            "--buildid-all needs a file, not a pipe"
+        );
+        ensure!(
+            is_file || !options.timing.stamps_names(),
+            "--switch-output and --timestamp-filename need a file"
+        );
         ensure!(!destination.file().is_terminal(), "a recording is not text: send it to a file or a pipe");
-        Ok(Self { options, path, destination: Some(destination), part: None, earlier: VecDeque::new(), earlier_bytes: 0 })
+        Ok(Self {
+            options,
+            path,
+            destination: Some(destination),
+            part: None,
+            earlier: VecDeque::new(),
+            earlier_bytes: 0,
+        })
     }
 
     pub fn is_stdout(&self) -> bool {
@@ -52,13 +69,16 @@ impl<'a> Output<'a> {
     pub fn begin(&mut self, header: &Header) -> Result<()> {
         let destination = self.destination.take().map_or_else(|| Destination::path(&self.path), Ok);
         let destination = self.destination.insert(destination.with_context(|| failure(&self.path))?);
-        self.part = Some(Part::begin(destination, header, self.options).with_context(|| failure(&self.path))?);
+        self.part =
+            Some(Part::begin(destination, header, self.options).with_context(|| failure(&self.path))?);
         Ok(())
     }
 
     /// Displaces an earlier file.
     pub fn commit(&mut self, header: &Header) -> Result<()> {
-        let Some((destination, part)) = self.destination.as_mut().zip(self.part.as_mut()) else { return Ok(()) };
+        let Some((destination, part)) = self.destination.as_mut().zip(self.part.as_mut()) else {
+            return Ok(());
+        };
         destination.commit().with_context(|| failure(&self.path))?;
         if self.options.off_cpu {
             part.keep_sums_beside(destination.taken_path().unwrap_or(&self.path), header);
@@ -78,7 +98,13 @@ impl<'a> Output<'a> {
     pub fn finish(&mut self, summary: Summary) -> Result<()> {
         let (options, samples, is_stream) = (self.options, summary.tally.samples, self.is_stream());
         if let Some(limit) = options.timing.most_bytes.filter(|_| self.has_enough()) {
-            tell(options, format_args!("[ perf record: perf size limit reached ({} KB), stopping session ]", limit >> 10));
+            tell(
+                options,
+                format_args!(
+                    "[ perf record: perf size limit reached ({} KB), stopping session ]",
+                    limit >> 10
+                ),
+            );
         }
         tell(options, format_args!("[ perf record: Woken up {} times to write data ]", summary.tally.rounds));
         let (Finished { written, .. }, path) = self.complete(summary)?;
@@ -101,7 +127,13 @@ impl<'a> Output<'a> {
         let part = self.part.take().context("the recording has no file")?;
         let finished = part.finish(summary, self.options).with_context(|| failure(&self.path))?;
         warn(self.options, finished.warnings.clone());
-        let path = self.destination.take().as_ref().and_then(Destination::taken_path).unwrap_or(&self.path).to_owned();
+        let path = self
+            .destination
+            .take()
+            .as_ref()
+            .and_then(Destination::taken_path)
+            .unwrap_or(&self.path)
+            .to_owned();
         if !self.options.timing.stamps_names() {
             return Ok((finished, self.path.clone()));
         }
@@ -161,8 +193,12 @@ impl Sink for Output<'_> {
     fn switch(&mut self, summary: Summary) -> io::Result<()> {
         let mut header = summary.header.clone();
         header.features.remove(dwell_format::Feature::SAMPLE_TIME);
-        tell(self.options, format_args!("[ perf record: dump data: Woken up {} times ]", summary.tally.rounds));
-        let next = self.complete(summary).and_then(|_| self.begin(&header)).and_then(|()| self.commit(&header));
+        tell(
+            self.options,
+            format_args!("[ perf record: dump data: Woken up {} times ]", summary.tally.rounds),
+        );
+        let next =
+            self.complete(summary).and_then(|_| self.begin(&header)).and_then(|()| self.commit(&header));
         next.map_err(|error| io::Error::other(format!("{error:#}")))
     }
 
@@ -173,12 +209,17 @@ impl Sink for Output<'_> {
             Notice::Enabled { event: Some(event), on } => format!("Event {event} {}", state(on)),
             Notice::Events { header, flag: flag @ (None | Some("-v" | "-g" | "-F")) } => {
                 let is = |wanted| flag == Some(wanted);
-                let (details, mut text) = (Details { attrs: is("-v"), groups: is("-g"), rate: is("-F"), trace_fields: false }, Vec::new());
+                let (details, mut text) = (
+                    Details { attrs: is("-v"), groups: is("-g"), rate: is("-F"), trace_fields: false },
+                    Vec::new(),
+                );
                 let _ = event_list::write(&mut text, header, details);
                 String::from_utf8_lossy(text.trim_ascii_end()).into_owned()
             }
             Notice::Events { .. } => "Warning: evlist takes only -v, -g or -F".into(),
-            Notice::Refused(command) => format!("Warning: there is no such command or event: '{}'", command.escape_debug()),
+            Notice::Refused(command) => {
+                format!("Warning: there is no such command or event: '{}'", command.escape_debug())
+            }
         };
         tell(self.options, format_args!("{line}"));
     }
@@ -186,8 +227,17 @@ impl Sink for Output<'_> {
 
 /// The name with the local time to a hundredth of a second, or as much later as makes it new.
 fn stamped(path: &Path) -> PathBuf {
-    let times = std::iter::successors(Some(Zoned::now()), |time| time.checked_add(SignedDuration::from_millis(10)).ok());
-    let name = |time: Zoned| path.with_added_extension(format!("{}{:02}", time.strftime("%Y%m%d%H%M%S"), time.millisecond() / 10));
+    let times = std::iter::successors(Some(Timestamp::now()), |time| {
+        time.checked_add(Duration::from_millis(10)).ok()
+    });
+    let name = |time| {
+        let local = TimeZone::system().to_datetime(time);
+        path.with_added_extension(format!(
+            "{}{:02}",
+            local.strftime("%Y%m%d%H%M%S"),
+            local.subsec_nanosecond() / 10_000_000
+        ))
+    };
     times.map(name).find(|name| name.symlink_metadata().is_err()).unwrap_or_else(|| path.to_owned())
 }
 

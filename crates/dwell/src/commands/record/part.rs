@@ -36,10 +36,15 @@ pub struct Finished {
 impl Part {
     /// Writes the header.
     pub fn begin(destination: &Destination, header: &Header, options: &Options) -> io::Result<Self> {
-        let how = WriteOptions { compression: options.compression, early_features: true, ..WriteOptions::default() };
+        let how = WriteOptions {
+            compression: options.compression,
+            early_features: true,
+            ..WriteOptions::default()
+        };
         let (file, is_stream) = (destination.file().try_clone()?, destination.is_stream());
         let readable = (!is_stream && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
-        let writer = if is_stream { Writer::pipe(file, header, how) } else { Writer::file(file, header, how) }?;
+        let writer =
+            if is_stream { Writer::pipe(file, header, how) } else { Writer::file(file, header, how) }?;
         let writing = match options.queue_depth {
             Some(depth) => Writing::Queued(Background::start(writer, depth)?, 0),
             None => Writing::Direct(Box::new(writer)),
@@ -49,7 +54,8 @@ impl Part {
 
     /// Where no file can be made beside it, settled sums go to a temporary one, or else stay in memory.
     pub fn keep_sums_beside(&mut self, path: &Path, header: &Header) {
-        let beside = self.readable.as_ref().and_then(|_| Checkpoints::create(&path_beside(path), header).ok());
+        let beside =
+            self.readable.as_ref().and_then(|_| Checkpoints::create(&path_beside(path), header).ok());
         self.sums = beside.or_else(|| tempfile::tempfile().and_then(Checkpoints::unnamed).ok());
     }
 
@@ -67,7 +73,9 @@ impl Part {
     }
 
     pub fn write(&mut self, batch: &[u8]) -> io::Result<()> {
-        let Some(Writing::Queued(queue, bytes)) = &mut self.writing else { return Sink::write(direct(&mut self.writing)?, batch) };
+        let Some(Writing::Queued(queue, bytes)) = &mut self.writing else {
+            return Sink::write(direct(&mut self.writing)?, batch);
+        };
         *bytes += batch.len() as u64;
         queue.write(batch)
     }
@@ -91,8 +99,13 @@ impl Part {
         direct(&mut self.writing)?;
         let Some(Writing::Direct(writer)) = self.writing else { return Err(failed()) };
         let listed = if options.all_build_ids { Listed::Mapped } else { Listed::Sampled };
-        let needs = self.readable.filter(|_| !options.no_build_ids).map(|file| dwell_capture::needs_of(file, listed, held.clone()));
-        let needs = needs.transpose().inspect_err(|error| warnings.push(format!("the header lists no build ids: {error}")));
+        let needs = self
+            .readable
+            .filter(|_| !options.no_build_ids)
+            .map(|file| dwell_capture::needs_of(file, listed, held.clone()));
+        let needs = needs
+            .transpose()
+            .inspect_err(|error| warnings.push(format!("the header lists no build ids: {error}")));
         let Needs { build_ids, to_carry } = needs.ok().flatten().unwrap_or_default();
         if !build_ids.is_empty() {
             header.features.set(&BuildIds(build_ids.clone()));
@@ -111,7 +124,8 @@ impl Part {
 
 /// The writer, once any queue before it has been emptied.
 fn direct(writing: &mut Option<Writing>) -> io::Result<&mut Writer> {
-    if let Some(Writing::Queued(queue, _)) = writing.take_if(|writing| matches!(writing, Writing::Queued(..))) {
+    if let Some(Writing::Queued(queue, _)) = writing.take_if(|writing| matches!(writing, Writing::Queued(..)))
+    {
         *writing = Some(Writing::Direct(Box::new(queue.finish()?)));
     }
     if let Some(Writing::Direct(writer)) = writing { Ok(writer) } else { Err(failed()) }

@@ -31,19 +31,25 @@ pub struct Timing {
 impl Timing {
     pub fn flags() -> Table<Self> {
         Table::<Self>::shared()
-            .value("-D --delay MS", "Start after this long, at `enable` with -1, or as in 10-20,30-40", |it, value| {
-                set(&mut it.spans, spans(value.text()?)?)
-            })
+            .value(
+                "-D --delay MS",
+                "Start after this long, at `enable` with -1, or as in 10-20,30-40",
+                |it, value| set(&mut it.spans, spans(value.text()?)?),
+            )
             .include(Self::duration_flag(), |it| it)
-            .value("--control HOW", "Take commands from fifo:COMMANDS[,ACKS] or fd:COMMANDS[,ACKS]", |it, value| {
-                set(&mut it.control, value.text()?.to_owned())
-            })
+            .value(
+                "--control HOW",
+                "Take commands from fifo:COMMANDS[,ACKS] or fd:COMMANDS[,ACKS]",
+                |it, value| set(&mut it.control, value.text()?.to_owned()),
+            )
             .value("--max-size SIZE", "Stop when the file has this much, as in 100M", |it, value| {
                 set(&mut it.most_bytes, size(value.text()?).context("expected a size such as 100M")?)
             })
-            .attached("--switch-output WHEN", "Begin a new file at SIGUSR2, and after a size or time: 1G, 30s", |it, value| {
-                set(&mut it.switch, switch(value)?)
-            })
+            .attached(
+                "--switch-output WHEN",
+                "Begin a new file at SIGUSR2, and after a size or time: 1G, 30s",
+                |it, value| set(&mut it.switch, switch(value)?),
+            )
             .value("--switch-max-files N", "Keep only the last N of those files", |it, value| {
                 let count = value.parse::<usize>().ok().filter(|&count| count > 0);
                 set(&mut it.most_files, count.context("expected a whole number above zero")?)
@@ -61,7 +67,10 @@ impl Timing {
     pub fn conflict(&self) -> Option<&'static str> {
         let conflicts = [
             (self.most_files.is_some() && self.switch.is_none(), "--switch-max-files needs --switch-output"),
-            (self.spans.as_ref().is_some_and(Vec::is_empty) && self.control.is_none(), "-D -1 needs --control"),
+            (
+                self.spans.as_ref().is_some_and(Vec::is_empty) && self.control.is_none(),
+                "-D -1 needs --control",
+            ),
         ];
         conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict))
     }
@@ -91,11 +100,16 @@ impl Timing {
 
 fn spans(text: &str) -> Result<Vec<(Duration, Option<Duration>)>> {
     let time = |text: &str| text.parse().ok().map(Duration::from_millis);
-    let span = |text: &str| text.split_once('-').and_then(|(from, until)| Some((time(from)?, Some(time(until)?))));
+    let span =
+        |text: &str| text.split_once('-').and_then(|(from, until)| Some((time(from)?, Some(time(until)?))));
     let spans = match time(text) {
         _ if text == "-1" => Vec::new(),
         Some(delay) => vec![(delay, None)],
-        None => text.split(',').map(span).collect::<Option<_>>().context("expected milliseconds, -1, or ranges")?,
+        None => text
+            .split(',')
+            .map(span)
+            .collect::<Option<_>>()
+            .context("expected milliseconds, -1, or ranges")?,
     };
     let moments = spans.iter().flat_map(|&(from, until)| [Some(from), until]).flatten();
     ensure!(moments.is_sorted_by(|earlier, later| earlier < later), "the ranges must rise");
@@ -118,6 +132,7 @@ fn size(text: &str) -> Option<u64> {
 
 /// A whole number above zero with one of `units`.
 fn amount(text: &str, units: &[(char, u64)]) -> Option<u64> {
-    let scaled = |&(unit, factor): &(char, u64)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(factor);
+    let scaled =
+        |&(unit, factor): &(char, u64)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(factor);
     units.iter().find_map(scaled).filter(|&amount| amount > 0)
 }

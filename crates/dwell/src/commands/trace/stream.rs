@@ -40,7 +40,8 @@ pub fn run(
         let record = || -> Result<_> {
             let writer = Writer::pipe(pipe_in, recorder.header(), WriteOptions::default())?;
             let mut feed = Feed { queue: Background::start(writer, QUEUED_ROUNDS)?, reading: &reading };
-            let session = Session::start(recorder, workload.as_mut(), &signals, Rules::delayed(options.subject.delay))?;
+            let session =
+                Session::start(recorder, workload.as_mut(), &signals, Rules::delayed(options.subject.delay))?;
             Ok(session.run(&mut feed)?)
         };
         (record(), reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

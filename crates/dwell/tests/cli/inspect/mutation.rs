@@ -33,7 +33,7 @@ fn no_mutation_makes_a_command_panic_or_hang() {
     let (little, big) = (ByteOrder::Little, ByteOrder::Big);
     let forms = [(false, None, little), (true, None, little), (false, Some(1), little), (true, None, big)];
     let originals = forms.map(|(is_pipe, compression, order)| {
-        showcase.save(&path, is_pipe, WriteOptions { compression, order });
+        showcase.save(&path, is_pipe, WriteOptions { compression, order, early_features: true });
         COMMANDS.iter().for_each(|command| drop(sandbox.run(&format!("dwell {command}"))));
         fs::read(&path).unwrap()
     });

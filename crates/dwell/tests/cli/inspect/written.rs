@@ -13,7 +13,11 @@ fn perf_reads_a_big_endian_file_as_its_little_endian_twin() {
     let (_, sandbox) = (need!(reference_perf), Sandbox::new());
     let showcase = Showcase::new("x86_64", BranchSampleType::ANY);
     showcase.save(&sandbox.path("little"), false, WriteOptions::default());
-    showcase.save(&sandbox.path("big"), false, WriteOptions { order: ByteOrder::Big, compression: None });
+    showcase.save(
+        &sandbox.path("big"),
+        false,
+        WriteOptions { order: ByteOrder::Big, ..WriteOptions::default() },
+    );
     assert_eq!(sandbox.run("head -c 8 big").out, "2ELIFREP");
 
     let fields =

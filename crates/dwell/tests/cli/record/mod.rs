@@ -4,11 +4,17 @@
 
 mod build_ids;
 mod call_graphs;
+mod containers;
+mod control;
 mod endings;
 mod events;
 mod failures;
+mod faults;
 mod fields;
+mod load;
 mod outputs;
+mod scopes;
+mod switching;
 mod targets;
 mod tracepoints;
 mod unprivileged;
@@ -60,6 +66,17 @@ fn waiting(workload: &Running, count: usize) -> Vec<u32> {
     let tids =
         eventually("the workload", || Some(said(&workload.out(), "waiting")).filter(|it| it.len() >= count));
     tids.into_iter().map(|tid| tid as u32).collect()
+}
+
+/// The off-CPU time of the thread `tid` in a file, and how much of it is under `function`. It may be cut.
+fn waited(sandbox: &Sandbox, file: &str, tid: u32, function: &str) -> (u64, u64) {
+    let shown = sandbox.try_run(&format!("dwell script -i {file} --tid {tid} -F period,event,ip,sym")).out;
+    let samples = shown.split("\n\n").filter(|sample| sample.contains("offcpu-time"));
+    let periods =
+        samples.map(|sample| (sample.split_whitespace().next().unwrap().parse::<u64>().unwrap(), sample));
+    periods.fold((0, 0), |(all, part), (period, sample)| {
+        (all + period, part + period * u64::from(sample.contains(function)))
+    })
 }
 
 /// Starts a recorder. Its file takes its name once the events are running.

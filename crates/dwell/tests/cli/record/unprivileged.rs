@@ -28,7 +28,8 @@ fn rings_shrink_to_fit_the_locked_memory_limit() {
     need!(usual_paranoia);
     let sandbox = with_steps();
     let record = format!("ulimit -l 64; {} dwell record", sandbox.as_nobody());
-    sandbox.run(&format!("{record} --call-graph dwarf ./steps spin 10"));
+    let told = sandbox.run(&format!("{record} --call-graph dwarf ./steps spin 10")).err;
+    assert_eq!(told.matches("need a higher `ulimit -l`").count(), 1, "{told}");
     sandbox.try_run(&format!("{record} -m 1G true")).assert_refused("`ulimit -l`");
 }
 

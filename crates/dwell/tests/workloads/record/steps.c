@@ -4,6 +4,8 @@
 //   spin MS   uses MS of CPU time, and prints "spun CPU_NS WALL_NS"
 //   seek N    calls lseek(9876, i) for each i below N
 //   nap N     sleeps N times
+//   doze MS   sleeps once
+//   crowd N   starts N threads that do nothing
 //   wait F    prints "waiting TID", and waits until the file F exists
 //   say W     prints "W TID"
 //   thread    runs the remaining steps in a thread named "helper" too
@@ -52,6 +54,11 @@ KEPT void spin(long milliseconds) {
 
 KEPT void *run(void *steps);
 
+static void *idle(void *unused) {
+  pause();
+  return unused;
+}
+
 static void *helper(void *steps) {
   pthread_setname_np(pthread_self(), "helper");
   return run(steps);
@@ -82,6 +89,9 @@ KEPT void *run(void *steps) {
       for (long i = 0; i < number; i++) lseek(9876, i, SEEK_SET);
     if (!strcmp(step, "nap"))
       while (number--) usleep(2000);
+    if (!strcmp(step, "doze")) usleep(number * 1000);
+    if (!strcmp(step, "crowd"))
+      for (pthread_t idler; number--;) pthread_create(&idler, 0, idle, 0);
     if (!strcmp(step, "wait")) {
       dprintf(1, "waiting %d\n", gettid());
       while (access(word, F_OK)) usleep(2000);
