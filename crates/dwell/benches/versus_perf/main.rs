@@ -10,6 +10,7 @@ mod idle_threads;
 mod inject;
 mod off_cpu;
 mod python;
+mod record;
 mod redis;
 mod stat;
 
@@ -23,6 +24,8 @@ const PARTS: &[(&str, Part)] = &[
     ("inject", inject::run),
     ("off-cpu", off_cpu::run),
     ("python", python::run),
+    ("record", record::run),
+    ("soak", record::soak),
     ("stat", stat::run),
     ("trace", redis::trace),
     ("why", redis::why),

@@ -89,7 +89,7 @@ fn a_bundle_reads_the_same_without_any_of_its_files() {
         let sandbox = Sandbox::new();
         build_steps(&sandbox, &format!("-g {link}"));
         sandbox.build("symbols/memfd_jit.c", "-w");
-        let record = "dwell record -q -N -o perf.data -e cpu-clock -F 500 --call-graph dwarf sh -c './steps spin 50 touch 9000; ./memfd_jit >pid'";
+        let record = "dwell record -q -N -o perf.data -e cpu-clock -F 500 --call-graph dwarf sh -c './steps spin 50 touch 9000 >spun; ./memfd_jit >pid'";
         let show = "dwell script -F comm,time,ip,sym,dso,srcline -i";
         let at_home = sandbox.run(&format!("{record}; {show} perf.data")).out;
         assert!(

@@ -6,7 +6,7 @@ const PHASES: &str = "./steps touch 100 wait a touch 200 wait b touch 400 wait c
 
 /// Sends a command, and waits until it has been acknowledged.
 fn command(sandbox: &Sandbox, line: &str) {
-    assert_eq!(sandbox.run(&format!("echo '{line}' >commands; head -c 5 acks")).out, "ack\n\0");
+    assert_eq!(sandbox.run(&format!("exec 3<>acks; echo '{line}' >commands; head -c 5 <&3")).out, "ack\n\0");
 }
 
 #[test]

@@ -39,7 +39,10 @@ fn recovered(sandbox: &Sandbox, file: &str) -> String {
     assert!(
         sandbox.run(&format!("dwell data repair -i {file} -o whole")).err.contains("Kept every whole record")
     );
-    assert_eq!(sandbox.run(&format!("dwell {show} whole")).out, read.out);
+    // A file of perf's has lost its tracepoints' names, which the repair brings back.
+    let places =
+        |shown: &str| Vec::from_iter(shown.lines().map(|line| line.rsplit(": ").next().unwrap().to_owned()));
+    assert!(places(&sandbox.run(&format!("dwell {show} whole")).out) == places(&read.out));
     assert_eq!(sandbox.run(&format!("perf {show} whole")).out.lines().count(), read.out.lines().count());
     read.out
 }

@@ -7,8 +7,8 @@ struct Group(std::path::PathBuf);
 
 impl Group {
     fn new(sandbox: &Sandbox) -> Self {
-        let mounts = "findmnt -no TARGET -t cgroup -O perf_event || findmnt -no TARGET -t cgroup2";
-        let root = sandbox.run(mounts).out;
+        let mounts = "findmnt -no TARGET -t cgroup -O perf_event; findmnt -no TARGET -t cgroup2";
+        let root = sandbox.try_run(mounts).out;
         let group =
             Self(format!("{}/dwell-record-{}", root.lines().next().unwrap(), std::process::id()).into());
         std::fs::create_dir_all(group.0.join("inner")).unwrap();
