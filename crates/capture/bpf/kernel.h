@@ -33,7 +33,7 @@ enum { STORAGE_CREATE = 1 };
 enum { RING_UNREAD_BYTES = 0 };
 enum { RING_NO_WAKEUP = 1, RING_FORCE_WAKEUP = 2 };
 enum { TASK_EXITING = 0x4, TASK_KERNEL_THREAD = 0x200000 };
-enum { STATE_UNINTERRUPTIBLE = 0x2 };
+enum { STATE_UNINTERRUPTIBLE = 0x2, STATE_STOPPED_OR_TRACED = 0xc };
 enum { IN_32_BIT_CALL = 0x2 };
 
 #define TASK_STORAGE(name, value_type)               \

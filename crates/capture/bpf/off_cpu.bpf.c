@@ -253,7 +253,7 @@ int flush(struct task_iteration *iteration)
     if (wait_ns) {
         fill_header(&message->header, clock, totals.time);
         if (settings.explains && clock->state)
-            write_out(iteration, message, fill_call(message, task, REMOTE));
+            write_out(iteration, message, fill_call(message, task, clock->state, REMOTE));
         u64 size = fill_stacks(message, iteration, task, clock, REMOTE);
         fill_wait(&message->header, task, clock, since, wait_ns);
         /* A thread that has returned meanwhile has told of the wait itself, or had no room to. */

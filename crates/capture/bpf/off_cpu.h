@@ -57,7 +57,7 @@ struct header {
 enum role { ROLE_CONNECTED, ROLE_ACCEPTED, ROLE_LISTENING };
 
 struct call {
-    u64 number; /* -1 in a trap. */
+    u64 number; /* -1 in a trap, and -2 if the thread was stopped. */
     u64 arguments[4];
     u32 words[3]; /* What is at a futex's address. */
     u32 is_narrow, has_file, file_mode;

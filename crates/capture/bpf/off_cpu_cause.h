@@ -134,7 +134,7 @@ INLINE void describe_subject(struct call *call, struct task_struct *task, const 
 }
 
 /* Turns a wait's message into one about its call, and returns its size. */
-INLINE u64 fill_call(struct message *message, struct task_struct *task, const enum vantage vantage)
+INLINE u64 fill_call(struct message *message, struct task_struct *task, u32 state, const enum vantage vantage)
 {
     /* Indices of `user_registers.general`. */
     enum { R10 = 7, BX = 5, CX = 11, DX = 12, SI = 13, DI = 14, NUMBER = 15 };
@@ -142,7 +142,7 @@ INLINE u64 fill_call(struct message *message, struct task_struct *task, const en
     const u64 *registers = task_registers(task);
     __builtin_memset(call, 0, __builtin_offsetof(struct call, text.bytes));
     bool is_narrow = call->is_narrow = is_in_narrow_call(task);
-    call->number = KERNEL(*(u64 *)&registers[NUMBER]);
+    call->number = state & STATE_STOPPED_OR_TRACED ? -2ull : KERNEL(*(u64 *)&registers[NUMBER]);
     call->arguments[0] = KERNEL(*(u64 *)&registers[is_narrow ? BX : DI]);
     call->arguments[1] = KERNEL(*(u64 *)&registers[is_narrow ? CX : SI]);
     call->arguments[2] = KERNEL(*(u64 *)&registers[DX]);

@@ -25,7 +25,7 @@ INLINE u64 offer_wait(void *context, struct task_struct *task, struct clock *clo
     struct message *message = &desk->message;
     fill_header(&message->header, clock, now);
     if (settings.explains && clock->state && vantage != MOVED_ON && fill < FILL_ENDS_STACKS)
-        send(message, fill_call(message, task, vantage), fill);
+        send(message, fill_call(message, task, clock->state, vantage), fill);
     u64 size = fill < FILL_ENDS_STACKS ? fill_stacks(message, context, task, clock, vantage) : 0;
     if (vantage == SWITCHED_IN && stands_alone) {
         /* The thread has gone on waiting while its stacks were read. */

@@ -130,7 +130,8 @@ impl Plan {
         let is_cheap = target.scopes_on(&tracker.cpus).len()
             <= MOST_COUNTERS.min(limits::raise_descriptor_limit() as usize / 8);
         let is_needed = tracker.attr.flags.contains(AttrFlags::WRITE_BACKWARD);
-        if !is_needed && !(is_cheap && tracker.attr.sample_type.contains(SampleType::TIME)) {
+        let is_worthwhile = is_cheap && tracker.attr.sample_type.contains(SampleType::TIME);
+        if !is_needed && !is_worthwhile {
             return;
         }
         let mut attr = Attr {

@@ -190,7 +190,8 @@ impl Recorder {
         match (of_sources, self.sources_started) {
             ([], _) => {}
             (_, true) => self.sources.iter_mut().try_for_each(|source| source.pause(!on))?,
-            (_, false) => on.then(|| self.start_sources()).unwrap_or(Ok(()))?,
+            (_, false) if on => self.start_sources()?,
+            (_, false) => {}
         }
         // A member runs whenever its leader does.
         let leaders = requests.iter().map(|&index| self.plan.requests[index].leader.unwrap_or(index));

@@ -143,6 +143,7 @@ def main(arguments: List[str]) -> int:
     if sys.stdout is not None and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
     try:
+        host.context.tell("")
         host.run(sys.argv[0])
     except BrokenPipeError:
         discard_output()

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::Read;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
@@ -34,6 +35,8 @@ pub enum Error {
     Script { path: PathBuf, cause: io::Error },
     #[error("cannot run '{}': {cause}; install Python 3.8 or later, or name it in DWELL_PYTHON", .program.display())]
     Python { program: OsString, cause: io::Error },
+    #[error("'{}' did not start as Python 3.8 or later does; name another in DWELL_PYTHON", .0.display())]
+    NotPython(OsString),
     /// Its exit status tells why.
     #[error("the script has ended")]
     Ended,
@@ -69,9 +72,18 @@ impl Host {
         }
         command.env("PERF_EXEC_PATH", exec_path());
         let sockets = [calls.try_clone()?, control.try_clone()?];
-        let child =
-            command.arg(script).args(arguments).spawn().map_err(|cause| Error::Python { program, cause })?;
-        Ok((Self { child, sockets }, Starting { calls, control }))
+        let child = command
+            .arg(script)
+            .args(arguments)
+            .spawn()
+            .map_err(|cause| Error::Python { program: program.clone(), cause })?;
+        let host = Self { child, sockets };
+        drop((their_calls, their_control));
+        // The host greets us with an empty line.
+        control.set_read_timeout(Some(Duration::from_secs(60)))?;
+        (&control).read_exact(&mut [0]).map_err(|_| Error::NotPython(program))?;
+        control.set_read_timeout(None)?;
+        Ok((host, Starting { calls, control }))
     }
 
     /// Waits for the script to end.

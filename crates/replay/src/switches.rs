@@ -3,8 +3,9 @@
 use dwell_format::{Nanos, Tid};
 use hashbrown::HashMap;
 
-/// A thread that left its CPU this shortly before another came back is taken to have woken it.
-const HANDOVER: Nanos = Nanos(150_000);
+/// A thread that left its CPU this shortly before another came back is taken to have woken it. Failing that it is
+/// one that is running, and failing that one that left within the longer time.
+const HANDOVERS: [Nanos; 2] = [Nanos(150_000), Nanos(2_000_000)];
 
 /// One time off the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,9 +68,12 @@ impl Switches {
             State::Unseen(since) => (since, true),
             State::Away { since, is_ready } => (since, is_ready),
         };
-        let left = self.last_to_leave.filter(|&(other, time)| other != tid && end.since(time) < HANDOVER);
-        let likely_waker =
-            left.map(|(other, _)| other).or(self.running.last().copied()).filter(|_| !was_ready);
+        let left = |within| {
+            self.last_to_leave
+                .filter(|&(other, time)| other != tid && time > start && end.since(time) < within)
+        };
+        let [just_left, left] = HANDOVERS.map(|within| left(within).map(|(other, _)| other));
+        let likely_waker = just_left.or(self.running.last().copied()).or(left).filter(|_| !was_ready);
         self.running.push(tid);
         Some(Absence { start: start.min(end), end, was_ready, likely_waker })
     }

@@ -12,6 +12,9 @@ use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 
 const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 
+/// A key of `K` 64-bit words, and its value of `V`.
+pub type Entry<const K: usize, const V: usize> = ([u64; K], [u64; V]);
+
 /// Why a BPF program could not be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -169,10 +172,7 @@ impl Object {
     }
 
     /// Reads all of the hash map `map`, whose keys and values are `K` and `V` 64-bit words.
-    pub fn entries<const K: usize, const V: usize>(
-        &self,
-        map: &str,
-    ) -> Result<Vec<([u64; K], [u64; V])>, Error> {
+    pub fn entries<const K: usize, const V: usize>(&self, map: &str) -> Result<Vec<Entry<K, V>>, Error> {
         step("read the BPF map", map, || {
             Ok(HashMap::try_from(self.inner.map(map).ok_or(ABSENT)?)?.iter().collect::<Result<_, _>>()?)
         })

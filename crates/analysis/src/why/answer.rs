@@ -189,6 +189,8 @@ pub struct Quality {
     pub has_stacks: bool,
     /// Whether it tells where threads ran.
     pub has_samples: bool,
+    /// Whether it does so only for user space.
+    pub lacks_kernel: bool,
     /// Records that a ring had no room for.
     pub lost: u64,
     /// Waits whose stacks, or which themselves, the recorder had no room for.

@@ -107,7 +107,7 @@ impl<'a> Blame<'a> {
             let wait = life.wait_before(time);
             let reached = match wait.filter(|wait| wait.end >= time) {
                 None if time <= life.span.start => {
-                    match life.parent.filter(|&parent| timeline[parent].is_watched() && self.is_new(parent)) {
+                    match life.parent.filter(|&parent| timeline[parent].is_watched()) {
                         Some(parent) => (parent, time),
                         None => (thread, floor),
                     }
@@ -143,14 +143,17 @@ impl<'a> Blame<'a> {
     }
 
     /// Whether what `cause` did before a wait began is beside the point. So it is with a lock's holder, and
-    /// with a thread that ends as soon as it is told to: by then the waiter had taken as long itself.
+    /// with a thread that ends as soon as it is told to: by then the waiter had taken as long itself. A guess
+    /// that nothing else bears out is not trusted further either.
     fn comes_back(&self, thread: ThreadId, wait: &Wait, cause: ThreadId) -> bool {
         let (timeline, other) = (self.timeline, &self.timeline[cause]);
         let is_blocked = |other: &&Wait| other.woken > other.start;
         let is_last_act = other.has_exited
             && other.waits.iter().rfind(is_blocked).is_none_or(|last| last.start < wait.woken);
+        let is_guess = !timeline.quality.has_wakers;
         match timeline[wait.site].want {
             Want::Turn => true,
+            Want::News | Want::Unknown if is_guess => true,
             Want::End | Want::News | Want::Unknown if is_last_act => {
                 let is_timed = |it: &&Wait| {
                     it.cause.is_none() && matches!(timeline[it.site].want, Want::Time | Want::News)

@@ -13,7 +13,11 @@ use super::{Method, Stuck};
 const DYING: u64 = 50_000_000;
 
 /// The cycles, and the other threads that were stuck at a lock for most of their time.
-pub(super) fn find(timeline: &Timeline, tables: &Tables) -> (Vec<Vec<Stuck>>, Vec<Stuck>) {
+pub(super) fn find(
+    timeline: &Timeline,
+    tables: &Tables,
+    is_idle: impl Fn(ThreadId) -> bool,
+) -> (Vec<Vec<Stuck>>, Vec<Stuck>) {
     let last: Vec<_> =
         timeline.watched().filter_map(|(thread, life)| Some((thread, unended(life, timeline)?))).collect();
     let waits: HashMap<_, _> = last.iter().copied().collect();
@@ -43,7 +47,11 @@ pub(super) fn find(timeline: &Timeline, tables: &Tables) -> (Vec<Vec<Stuck>>, Ve
     let is_stuck = |(thread, wait): &&(ThreadId, &Wait)| {
         let is_long = wait.woken - wait.start > timeline[*thread].times().observed.0 / 2;
         let was_released = timeline[*thread].has_exited && !wait.flags.contains(WaitFlags::INTERRUPTED);
-        is_long && !was_released && timeline[wait.site].want == Want::Turn && !in_cycles.contains(thread)
+        is_long
+            && !was_released
+            && timeline[wait.site].want == Want::Turn
+            && !in_cycles.contains(thread)
+            && !is_idle(*thread)
     };
     let stuck = last.iter().filter(is_stuck).map(|&(thread, _)| describe(thread)).collect();
     (cycles.into_iter().map(|cycle| cycle.into_iter().map(describe).collect()).collect(), stuck)

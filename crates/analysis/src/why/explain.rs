@@ -13,12 +13,15 @@ use super::stacks::{is_runtime_file, named, step, user_frames};
 use super::timeline::{Life, ThreadId, Timeline};
 use super::verdict::{Case, Class, Verdict};
 use super::{
-    Activity, Answer, Basis, Bottleneck, Kind, Quality, Role, Stack, Thread, Times, Waits, Waker, deadlocks,
+    Activity, Answer, Basis, Bottleneck, Kind, Quality, Role, Stack, Step, Thread, Times, Waits, Waker,
+    deadlocks,
 };
 
 /// Under this part of a whole is next to nothing.
 const TRIFLE: u64 = 100;
 const HOT_FUNCTIONS: usize = 10;
+/// What stands for the time in the kernel, where it was not sampled.
+const KERNEL: &str = "[kernel]";
 
 /// `None` if no thread was recorded.
 pub(super) fn explain(timeline: &Timeline, replay: &Replay) -> Option<Answer> {
@@ -65,7 +68,7 @@ pub(super) fn explain(timeline: &Timeline, replay: &Replay) -> Option<Answer> {
         role: ranks[&id],
         times: life.times(),
     };
-    let (deadlocks, stuck) = deadlocks::find(timeline, tables);
+    let (deadlocks, stuck) = deadlocks::find(timeline, tables, |thread| roles[ranks[&thread]].is_idle);
     Some(Answer {
         wall: Nanos(end).since(Nanos(start)),
         basis,
@@ -159,7 +162,7 @@ fn waker(case: &Case, group: &Group, verdict: &Verdict, ranks: &HashMap<ThreadId
 /// `busy` is its time in waits that are not idle.
 fn describe(case: &Case, role: usize, delay: u64, busy: Option<u64>) -> Role {
     let (members, mut times) = (&case.roles[role], Times { runnable: Some(Nanos(0)), ..Times::default() });
-    let mut frames = Tally::default();
+    let (mut frames, mut in_kernel) = (Tally::default(), 0.0);
     for life in members.threads.iter().map(|&thread| &case.timeline[thread]) {
         let (own, add) = (life.times(), |sum: Nanos, more: Nanos| Nanos(sum.0.saturating_add(more.0)));
         times = Times {
@@ -169,13 +172,15 @@ fn describe(case: &Case, role: usize, delay: u64, busy: Option<u64>) -> Role {
             blocked: add(times.blocked, own.blocked),
             unknown: add(times.unknown, own.unknown),
         };
+        in_kernel += own.running.0 as f64 * (1.0 - life.sampled_share(case.timeline.user_period));
         life.samples.iter().for_each(|&(_, frame, stack)| frames.add(leaf(frame, stack, case.tables), 1));
     }
     let samples: Tally<_> =
         frames.iter().map(|(&frame, count)| (step(frame, case.tables).function, count)).collect();
-    let each = times.running.0 as f64 / samples.total() as f64;
+    let each = (times.running.0 as f64 - in_kernel) / samples.total() as f64;
     let mut functions: Vec<_> =
         samples.iter().map(|(name, count)| (name.clone(), Nanos((each * count as f64) as u64))).collect();
+    functions.extend((in_kernel >= 1.0).then(|| (KERNEL.into(), Nanos(in_kernel as u64))));
     functions.sort_by_key(|&(_, time)| Reverse(time));
     functions.truncate(HOT_FUNCTIONS);
     let active = (times.observed.0 - times.blocked.0).saturating_add(busy.unwrap_or(0));
@@ -232,6 +237,12 @@ fn hot_stack(case: &Case, threads: &[ThreadId], verdict: &Verdict) -> Stack {
         samples.map(|(frame, stack, time)| ((leaf(frame, stack, tables), stack), time + 1)).collect();
     let function = |frame| step(frame, tables).function;
     let functions: Tally<_> = stacks.iter().map(|(&(frame, _), time)| (function(frame), time)).collect();
+    let in_kernel = threads
+        .iter()
+        .fold(0, |sum: u64, &thread| sum.saturating_add(case.in_kernel(thread, &verdict.blame)));
+    if in_kernel > functions.top().map_or(0, |(_, time)| time) {
+        return vec![Step { function: KERNEL.into(), line: None, is_own: false }];
+    }
     let of_hottest = stacks
         .iter()
         .filter(|&(&(frame, _), _)| functions.top().is_some_and(|top| *top.0 == function(frame)));
@@ -248,6 +259,7 @@ fn quality(timeline: &Timeline, replay: &Replay) -> Quality {
     unnamed.retain(|binary| binary.is_notable() && !is_runtime_file(tables.dso(binary.dso)));
     Quality {
         has_samples: replay.header().events.iter().any(super::measures_cpu_time),
+        lacks_kernel: timeline.user_period.is_some(),
         lost: found.lost(),
         throttled: found.throttled.count,
         cut: timeline.quality.cut + found.cut,

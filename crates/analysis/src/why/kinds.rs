@@ -95,6 +95,7 @@ pub(super) fn classify(call: &Call, stack: &[Step], is_uninterruptible: bool) ->
         Subject::Trap => (Kind::PageFault, Want::Progress),
         Subject::Timer => (Kind::Sleep, Want::Time),
         _ if is(SLEEPS) => (Kind::Sleep, Want::Time),
+        _ if is("SIGSTOP") => (Kind::Other, Want::Progress),
         _ if is(JOINS) => (Kind::Child, Want::End),
         _ if is(FILE_LOCKS) => (Kind::Lock, Want::Turn),
         _ if call.name.starts_with(b"futex") => match futex_use(call.subject, stack) {

@@ -87,7 +87,9 @@ impl Collector {
         };
         for item in batch.items() {
             match (item, &mut *reader) {
-                (Item::Sample(hit), _) if measures_cpu_time(&events[hit.event]) => timeline.add_sample(hit),
+                (Item::Sample(hit), _) if measures_cpu_time(&events[hit.event]) => {
+                    timeline.add_sample(hit, &events[hit.event].attr)
+                }
                 (Item::Sample(hit), Reader::Notes(notes)) if events[hit.event].name == wait_notes::EVENT => {
                     notes.take(batch, hit, replay.tables(), timeline)?;
                 }

@@ -117,7 +117,7 @@ fn tell_apart(roles: &mut [Members], timeline: &Timeline, tables: &Tables) {
         let sampled = life.samples.get(life.samples.len() / 2).map(|sample| user_frames(sample.2, tables));
         let sampled = sampled.into_iter().flatten().map(|&frame| step(frame, tables));
         let usual = usual_site(life).into_iter().flat_map(|site| timeline[site].stack.iter().cloned());
-        let outermost = sampled.chain(usual).rfind(|step| step.is_own);
+        let outermost = sampled.chain(usual).rfind(|step| step.is_own && step.function != b"operator()");
         outermost.map(|step| step.function).filter(|_| !life.task.is_leader())
     };
     let id = |role: &Members| Some(timeline[role.threads[0]].task.tid.to_string().into_bytes());

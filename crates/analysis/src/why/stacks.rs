@@ -107,6 +107,8 @@ fn bare(name: &[u8]) -> &[u8] {
             _ => {}
         }
     }
+    // All that is left of a lambda that was inlined.
+    let end = if name[..end].ends_with(b"operator") { name.len().min(end + 2) } else { end };
     name.get(start..end).filter(|bare| !bare.is_empty()).unwrap_or(name)
 }
 
@@ -173,6 +175,7 @@ mod tests {
             ("void ns::run<a (b)>(void (*)()) const", "ns::run<a (b)>"),
             ("(anonymous namespace)::work()", "(anonymous namespace)::work"),
             ("main::{lambda()#1}::operator()() const", "main::{lambda()#1}::operator()"),
+            ("operator()", "operator()"),
             ("a::operator<(a const&)", "a::operator<"),
             ("<T as core::ops::Fn<()>>::call", "<T as core::ops::Fn<()>>::call"),
             ("main.(*Server).Run", "main.(*Server).Run"),

@@ -3,8 +3,9 @@
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut, Range};
 
+use dwell_format::attr::kind;
 use dwell_format::wait_notes::{Account, Call, Sampled, WaitFlags};
-use dwell_format::{Body, Nanos, Pid, Task, Tid};
+use dwell_format::{Attr, AttrFlags, Body, Nanos, Pid, Task, Tid};
 use dwell_replay::{CommId, FrameId, Hit, Sideband, StackId, Tables};
 use hashbrown::HashMap;
 
@@ -117,6 +118,13 @@ impl Life {
         }
     }
 
+    /// The part of its running that its samples stand for. The rest was in the kernel, where none were taken.
+    pub fn sampled_share(&self, user_period: Option<u64>) -> f64 {
+        // A thread's last period is incomplete.
+        let sampled = |period| (self.samples.len() + 1) as f64 * period as f64;
+        user_period.map_or(1.0, |period| (sampled(period) / self.times().running.0 as f64).min(1.0))
+    }
+
     /// The wait at a moment, or else one that was sampled within `slack` of it, and that one's moment.
     pub fn wait_at(&self, time: u64, slack: u64) -> Option<(&Wait, u64)> {
         let (earlier, later) = self.waits.split_at(self.waits.partition_point(|wait| wait.start <= time));
@@ -143,6 +151,8 @@ pub(super) struct Timeline {
     pub disk_calls: HashMap<Vec<FrameId>, SiteId>,
     /// The process that the recorder started.
     pub command: Option<Pid>,
+    /// If only user space was sampled, the nanoseconds that each sample stands for.
+    pub user_period: Option<u64>,
     pub quality: Quality,
 }
 
@@ -150,9 +160,9 @@ impl Default for Timeline {
     fn default() -> Self {
         let (call, stack, object) = Default::default();
         let sites = vec![Site { kind: Kind::Other, want: Want::Unknown, call, stack, object }];
-        let (lives, current, disk_calls, command, quality) = Default::default();
+        let (lives, current, disk_calls, command, user_period, quality) = Default::default();
         let site_ids = [(sites[0].clone(), SiteId::default())].into();
-        Self { lives, current, sites, site_ids, disk_calls, command, quality }
+        Self { lives, current, sites, site_ids, disk_calls, command, user_period, quality }
     }
 }
 
@@ -179,7 +189,9 @@ impl Timeline {
         self.thread(Task { tid, ..Task::NONE })
     }
 
-    pub fn add_sample(&mut self, hit: &Hit) {
+    pub fn add_sample(&mut self, hit: &Hit, attr: &Attr) {
+        let is_clock = attr.kind == kind::SOFTWARE;
+        self.user_period = (is_clock && attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)).then_some(hit.period);
         let thread = self.thread(hit.task);
         self[thread].samples.push((hit.time.0, hit.frame, hit.stack));
     }
@@ -227,8 +239,8 @@ impl Timeline {
         for (id, life) in self.watched() {
             let inner_ids = life.accounts.iter().map(|account| (life.task.pid, account.inner_tid));
             kin.by_inner_id.extend(inner_ids.map(|key| (key, id)));
-            if let Some(parent) = life.parent.filter(|_| life.task.is_leader()) {
-                kin.children.entry(self[parent].task.pid).or_default().push(id);
+            if let Some(parent) = life.parent {
+                kin.children.entry((self[parent].task.pid, life.task.is_leader())).or_default().push(id);
             }
         }
         kin.children.values_mut().for_each(|children| children.sort_by_key(|&child| self[child].span.end));
@@ -261,20 +273,22 @@ impl Timeline {
                 sure.filter(|&waker| self[waker].is_watched()).or_else(|| self.child(thread, wait, kin))
             }
             // A shell or a supervisor pauses until a child sends its signal.
-            Want::News if site.kind == Kind::Other && wait.waker.is_none() && was_cut_short => {
-                self.child(thread, wait, kin)
-            }
+            Want::News if site.kind == Kind::Other && sure.is_none() => self.child(thread, wait, kin),
             _ => wait.waker,
         }
     }
 
-    /// The child whose end ended a wait, or else one that outlived it.
+    /// The process or thread whose end came with a wait's, or else one that outlived the wait.
     fn child(&self, thread: ThreadId, wait: &Wait, kin: &Kin) -> Option<ThreadId> {
-        let children = kin.children.get(&self[thread].task.pid)?;
-        let (ended, later) =
-            children.split_at(children.partition_point(|&child| self[child].span.end < wait.woken));
-        let just_ended = ended.last().filter(|&&child| self[child].span.end > wait.start);
-        just_ended.or_else(|| later.iter().rfind(|&&child| self[child].span.start < wait.woken)).copied()
+        let children =
+            kin.children.get(&(self[thread].task.pid, !self[wait.site].call.starts_with(b"futex")))?;
+        let is_earlier = |&child: &ThreadId| self[child].span.end < wait.woken.saturating_add(EXIT_LAG);
+        let (ended, later) = children.split_at(children.partition_point(is_earlier));
+        let others = |child: &&ThreadId| **child != thread && self[**child].span.start < wait.woken;
+        let last = ended.iter().rfind(others).filter(|&&child| self[child].span.end > wait.start);
+        let just_ended =
+            last.filter(|&&child| self[child].span.end.saturating_add(10 * EXIT_LAG) > wait.woken);
+        just_ended.or_else(|| later.iter().rfind(others)).or(last).copied()
     }
 
     fn begin_life(&mut self, task: Task, parent: Option<ThreadId>) -> ThreadId {
@@ -289,8 +303,8 @@ impl Timeline {
 #[derive(Default)]
 struct Kin {
     by_inner_id: HashMap<(Pid, Tid), ThreadId>,
-    /// Each process's child processes, in the order of their ends.
-    children: HashMap<Pid, Vec<ThreadId>>,
+    /// Each process's threads, and with `true` its child processes, in the order of their ends.
+    children: HashMap<(Pid, bool), Vec<ThreadId>>,
 }
 
 /// Whatever the file said, waits are then in order, apart, and inside their thread's life.

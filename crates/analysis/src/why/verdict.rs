@@ -1,16 +1,17 @@
 //! Whose delays count, which waits are idle, and what set the pace.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use dwell_replay::{FrameId, StackId, Tables};
 
-use super::Kind;
 use super::blame::{Blame, Part};
 use super::groups::{Group, Tally};
 use super::kinds::Want;
 use super::roles::Members;
 use super::stacks::user_frames;
-use super::timeline::{Life, SiteId, ThreadId, Timeline, Wait};
+use super::timeline::{Life, Site, SiteId, ThreadId, Timeline, Wait};
+use super::{Kind, Step};
 
 /// A process's first thread that ends this many nanoseconds before another has left it to end the process.
 const LEFT_EARLY: u64 = 10_000_000;
@@ -65,7 +66,7 @@ impl<'a> Case<'a> {
     pub fn by_everyone(&self) -> Verdict<'a> {
         let busiest = self.work().top().map(|(&role, _)| role);
         let counts = |group: &Group| match self.timeline[group.site()].want {
-            Want::Progress | Want::Turn => true,
+            Want::Progress | Want::Turn => !self.queues_for_work(group),
             Want::Input if group.for_others > group.times.total() / 2 => true,
             Want::Input | Want::Time | Want::Unknown => Some(group.role) == busiest,
             Want::News | Want::Work | Want::End => false,
@@ -119,7 +120,7 @@ impl<'a> Case<'a> {
         };
         match self.timeline[group.site()].want {
             _ if verdict.counted[index] || caused > time / NOTABLE => false,
-            Want::Progress | Want::Turn => false,
+            Want::Progress | Want::Turn => self.queues_for_work(group),
             Want::Input => group.for_others <= time / 2,
             Want::End => relayed == 0,
             Want::News => relayed <= time / NOTABLE || !is_working(),
@@ -133,11 +134,65 @@ impl<'a> Case<'a> {
         let (own, samples) = (&blame.own[thread.index()], &self.timeline[thread].samples);
         let passed: u64 = own.passes().take(samples.len()).sum();
         let each = own.running() as f64 / if passed == 0 { samples.len() as f64 } else { passed as f64 };
+        let each = each * self.timeline[thread].sampled_share(self.timeline.user_period);
         let share = move |passes: u64| (each * if passed == 0 { 1.0 } else { passes as f64 }) as u64;
         samples
             .iter()
             .zip(own.passes())
             .map(move |(&(_, frame, stack), passes)| (frame, stack, share(passes)))
+    }
+
+    /// The part of a thread's running delay that was in the kernel, if that was not sampled.
+    pub fn in_kernel(&self, thread: ThreadId, blame: &Blame) -> u64 {
+        let share = 1.0 - self.timeline[thread].sampled_share(self.timeline.user_period);
+        (blame.own[thread.index()].running() as f64 * share) as u64
+    }
+
+    /// How many of the times that a role blocked it did so for a disk.
+    fn disk_share(&self, role: usize) -> f64 {
+        let groups = self.groups.iter().filter(|group| group.role == role);
+        let counts: Tally<_> =
+            groups.map(|group| (self.timeline[group.site()].kind == Kind::Disk, group.spread().0)).collect();
+        counts
+            .iter()
+            .find(|(is_disk, _)| **is_disk)
+            .map_or(0.0, |(_, count)| count as f64 / counts.total().max(1) as f64)
+    }
+
+    /// Whether a lock only lets threads take turns at waiting for work, as around the receiver of a channel: its
+    /// threads and holders do nothing else, and one waits for news in the function that took it.
+    pub fn queues_for_work(&self, group: &Group) -> bool {
+        let (timeline, site) = (self.timeline, &self.timeline[group.site()]);
+        let is_slack = |thread: &ThreadId| {
+            let (life, times) = (&timeline[*thread], timeline[*thread].times());
+            let working = life
+                .waits
+                .iter()
+                .filter(|wait| matches!(timeline[wait.site].want, Want::Progress | Want::Time));
+            working.fold(times.running.0, |sum, wait| sum.saturating_add(wait.blocked()))
+                <= times.observed.0 / 100
+        };
+        let is_locking = |step: &Step| {
+            step.function.to_ascii_lowercase().windows(4).any(|it| it == b"lock" || it == b"utex")
+        };
+        let outer = &site.stack[site.stack.iter().rposition(is_locking).map_or(0, |last| last + 1)..];
+        let threads = &self.roles[group.role].threads;
+        let is_beside = |other: &Group| {
+            let Site { want, stack, .. } = &timeline[other.site()];
+            let shares_outer =
+                stack.iter().rev().zip(outer.iter().rev()).all(|(one, other)| one.function == other.function);
+            matches!(want, Want::News | Want::Work)
+                && stack.len() > outer.len()
+                && shares_outer
+                && other.times.total() > group.times.total() / threads.len() as u64 / 2
+        };
+        site.want == Want::Turn
+            && !outer.is_empty()
+            && self.groups.iter().any(is_beside)
+            && threads.iter().all(is_slack)
+            && BTreeSet::from_iter(group.wakers.iter().filter_map(|(waker, _)| Some(waker.as_ref()?.0)))
+                .iter()
+                .all(is_slack)
     }
 
     fn is_command(&self, life: &Life) -> bool {
@@ -177,8 +232,11 @@ impl<'a> Case<'a> {
                 let is_in_call =
                     |stack| waited && self.timeline.disk_calls.contains_key(user_frames(stack, self.tables));
                 let in_calls = self.samples(thread, &verdict.blame).filter(|sample| is_in_call(sample.1));
-                let in_calls =
-                    in_calls.fold(0, |sum: u64, sample| sum.saturating_add(sample.2)).min(own.running());
+                let in_calls = in_calls.fold(0, |sum: u64, sample| sum.saturating_add(sample.2));
+                let unsampled = if waited { self.in_kernel(thread, &verdict.blame) } else { 0 };
+                let in_calls = in_calls
+                    .saturating_add((unsampled as f64 * self.disk_share(role)) as u64)
+                    .min(own.running());
                 verdict.classes.add((role, Class::Blocked(Kind::Disk)), in_calls);
                 verdict.classes.add((role, Class::Running), own.running() - in_calls);
                 verdict.classes.add((role, Class::Runnable), own.runnable);

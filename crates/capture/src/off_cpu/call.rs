@@ -5,6 +5,9 @@ use dwell_format::wait_notes::{Call, Subject};
 use dwell_tracepoint::syscalls::{Abi, Signature};
 use rustix::fs::FileType;
 
+/// In place of a call's number, for a thread that a signal or a debugger has stopped.
+pub const STOPPED: u64 = -2i64 as u64;
+
 /// Which argument says what a call waits for. It is `enum subject` of `bpf/off_cpu.h`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -50,7 +53,7 @@ impl Waiting {
             waiting.call.subject = Subject::Trap;
             return waiting;
         }
-        let name = abi.name(number).unwrap_or_default();
+        let name = if number == STOPPED { "SIGSTOP" } else { abi.name(number).unwrap_or_default() };
         // With nothing to watch, these only sleep.
         let is_sleep = match name {
             "select" | "_newselect" | "pselect6" => arguments[0] as u32 == 0,

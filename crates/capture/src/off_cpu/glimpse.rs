@@ -12,11 +12,12 @@ use dwell_format::wait_notes::Subject;
 use dwell_format::{Nanos, Tid};
 use dwell_symbols::unwind::{Arch, Registers};
 use dwell_sys::Clock;
+use dwell_sys::procfs::Stat;
 use dwell_tracepoint::syscalls::Abi;
 use hashbrown::HashMap;
 use rustix::fs::FileType;
 
-use super::call::{Place, Waiting, subject_of};
+use super::call::{Place, STOPPED, Waiting, subject_of};
 use super::message::UserState;
 
 const STACK_BYTES: usize = 16 << 10;
@@ -66,6 +67,9 @@ impl Glimpses {
         let (stack, arguments) =
             (read(sp, STACK_BYTES), values.first_chunk::<4>().copied().unwrap_or_default());
         let word = |address: u64| read(address, 4).first_chunk().map(|&word| u32::from_ne_bytes(word));
+        let is_stopped =
+            || Stat::of_thread(tid.0.cast_unsigned()).is_ok_and(|stat| b"Tt".contains(&stat.state));
+        let number = if number == u64::MAX && is_stopped() { STOPPED } else { number };
         let (abi, arch) = machine_of(sp, ip)?;
         let (place, [first, second, ..]) = (Place::of(abi, number), arguments);
         let futex =

@@ -1,6 +1,6 @@
 //! `dwell archive`: a recording that carries all that it takes to name its frames.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -72,8 +72,8 @@ fn carried(tables: &Tables) -> Result<Carried> {
     let mut files = BTreeMap::new();
     for dso in tables.sampled_dsos() {
         for (key, contents) in tables.machine().dsos().files_to_carry(dso) {
-            if !files.contains_key(&key.0) {
-                files.insert(key.0, pack(&contents)?);
+            if let Entry::Vacant(entry) = files.entry(key.0) {
+                entry.insert(pack(&contents)?);
             }
         }
     }

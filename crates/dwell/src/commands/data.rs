@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use dwell_format::attr::kind;
 use dwell_format::{Feature, Features, Header};
 use dwell_inject::{Amend, Pipeline};
@@ -27,14 +27,14 @@ pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         .value("-o --output FILE", "Write here [the input's name with .repaired]", |it, value| {
             set(&mut it.output, value.path())
         });
-    match arguments.first().and_then(|first| first.to_str()) {
-        Some("repair") => drop(arguments.remove(0)),
-        Some("-h" | "--help") => {}
-        Some("convert") => bail!(Stop::Mistake("perf has 'data convert', but dwell does not".into())),
-        _ => bail!(Stop::Mistake("data: expected repair".into())),
+    if arguments.first().is_some_and(|first| first == "convert") {
+        bail!(Stop::Mistake("perf has 'data convert', but dwell does not".into()));
     }
+    let is_repair = arguments.first().is_some_and(|first| first == "repair");
+    arguments.drain(..usize::from(is_repair));
     let mut options = Options::default();
     table.parse_flags(&mut options, arguments)?;
+    ensure!(is_repair, Stop::Mistake("data: expected repair".into()));
     let Options { source, output } = options;
     let output = output.unwrap_or_else(|| source.path().with_added_extension("repaired"));
     let rewrite = Rewrite::new(&source, &output)?;

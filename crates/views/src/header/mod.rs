@@ -39,7 +39,8 @@ pub fn write(out: &mut Vec<u8>, reader: &Reader, full: bool) -> Result<(), Error
         write_feature(out, header, feature, full)?;
     }
     if *reader.form() != Form::Pipe {
-        let missing = Feature::ALL.iter().filter(|&&feature| !header.features.has(feature));
+        let perfs = Feature::ALL.iter().filter(|&&feature| feature != Feature::CARRIED);
+        let missing = perfs.filter(|&&feature| !header.features.has(feature));
         let names: String =
             missing.filter_map(|feature| feature.name()).flat_map(|name| [name, " "]).collect();
         put!(out, "# missing features: {names}\n{END}");

@@ -125,6 +125,7 @@ fn quality(quality: &Quality) -> Value {
         "wakers": quality.has_wakers,
         "stacks": quality.has_stacks,
         "samples": quality.has_samples,
+        "kernel": quality.has_samples && !quality.lacks_kernel,
         "lost": quality.lost,
         "lost_waits": quality.lost_waits,
         "lost_threads": quality.lost_threads,

@@ -60,7 +60,9 @@ fn headline(answer: &Answer) -> Vec<String> {
     match &answer.bottleneck {
         _ if !lines.is_empty() => {}
         Some(bottleneck) => {
-            lines.push(format!("{wall} Slowest link: {}", slowest(bottleneck, answer)));
+            let is_guess = answer.quality.method == Method::Switches && !answer.quality.has_wakers;
+            let doubt = if is_guess { ", at a guess" } else { "" };
+            lines.push(format!("{wall} Slowest link{doubt}: {}", slowest(bottleneck, answer)));
             lines.extend(
                 callers(&bottleneck.stack, bottleneck.activity == Activity::Running)
                     .map(|it| format!("  {it}")),
@@ -247,6 +249,7 @@ fn lacks(quality: &Quality) -> Option<String> {
         (method == Method::Switches, "which files and locks they waited for"),
         (method == Method::Switches && !has_wakers, "the wait for a CPU after a wakeup"),
         (!has_samples, "where they ran"),
+        (quality.lacks_kernel, "where threads ran in the kernel"),
     ];
     let missing =
         list(missing.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, what)| what.into()))?;

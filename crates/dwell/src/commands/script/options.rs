@@ -36,7 +36,7 @@ impl Options {
         // Without any flag, the arguments name an installed script.
         let has_flags = options.arguments.len() < words;
         if let Some(stray) = options.arguments.first().filter(|_| options.script.is_none() && has_flags) {
-            bail!(table.mistake(&format!("unexpected argument '{}'", stray.display())));
+            bail!(table.mistake(format!("unexpected argument '{}'", stray.display())));
         }
         options.view.time_origin = match (options.reltime, options.deltatime) {
             (false, false) => TimeOrigin::Clock,

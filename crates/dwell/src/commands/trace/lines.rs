@@ -29,6 +29,10 @@ pub fn show(session: &mut Session, options: &Options, wanted: &Wanted, out: &mut
         batch = (tracer.left > 0).then(|| session.next_batch()).flatten();
     }
     tracer.finish(session.replay.tables());
+    ensure!(
+        options.input.is_none() || !options.summary.is_wanted() || tracer.any_returned != Some(false),
+        "no system call in the recording returns: if `inject -t` made it, use `report --sort syscall`"
+    );
     tracer.flush(out)
 }
 
@@ -43,6 +47,8 @@ struct Tracer<'a> {
     /// How many more calls and hits may be shown.
     left: u64,
     completed: Vec<Call>,
+    /// Whether any call was seen to return, once there has been a call.
+    any_returned: Option<bool>,
     text: Vec<u8>,
 }
 
@@ -97,6 +103,7 @@ impl<'a> Tracer<'a> {
             }),
             left: options.max_events.unwrap_or(u64::MAX),
             completed: Vec::new(),
+            any_returned: None,
             text: Vec::new(),
         })
     }
@@ -136,6 +143,7 @@ impl<'a> Tracer<'a> {
 
     fn show_completed(&mut self, tables: &Tables) {
         for call in &self.completed {
+            *self.any_returned.get_or_insert(false) |= call.result().is_some();
             if self.left > 0 && self.is_shown(call) {
                 if self.options.shows_lines() {
                     self.lines.call(call, tables, &mut self.text);

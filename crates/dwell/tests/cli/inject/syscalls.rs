@@ -74,8 +74,7 @@ fn counts(sandbox: &Sandbox) -> BTreeMap<String, u64> {
 fn three_sleeps_become_their_time_under_nanosleep() {
     need!(root);
     need!(reference_perf);
-    // A second tracer would change the kernel's function that takes the samples, and so split the row.
-    let sandbox = Sandbox::alone();
+    let sandbox = Sandbox::new();
     sandbox.build("inject/sleeps.c", "");
     let slept = sandbox.run("dwell trace record -o perf.data --call-graph dwarf ./sleeps").out;
     let slept: u64 = slept.trim().parse().unwrap();
@@ -93,15 +92,18 @@ fn three_sleeps_become_their_time_under_nanosleep() {
             by_time.lines().find(|line| line.contains("nanosleep")).unwrap_or_else(|| panic!("{by_time}"));
         let share: f64 =
             branch.split('%').next().unwrap().trim_start_matches([' ', '|', '-']).parse().unwrap();
-        let shares = [1_001_001_000, slept].map(|time| 100.0 * time as f64 / all as f64);
+        // The short sleeps are in another row if a second tracer comes or goes, which changes the kernel's function.
+        let is_split = by_time.matches("[k] ").count() > 1;
+        let shares = [if is_split { 1_000_000_000 } else { 1_001_001_000 }, slept]
+            .map(|time| 100.0 * time as f64 / all as f64);
         assert!((shares[0] - 0.01..=shares[1] + 0.01).contains(&share), "{shares:?}: {by_time}");
         assert!(report("--no-children -g graph,0").contains("mmap"));
 
         let by_count = report("--show-nr-samples -g graph,0,caller,function,count");
-        assert!(
-            by_count.lines().any(|line| line.contains("-3--") && line.contains("nanosleep")),
-            "{by_count}"
-        );
+        let count =
+            |line: &str| line.trim_start_matches([' ', '|', '-']).split('-').next()?.parse::<u64>().ok();
+        let sleeps = by_count.lines().filter(|line| line.contains("nanosleep"));
+        assert_eq!(sleeps.map(|line| count(line).unwrap_or(1)).sum::<u64>(), 3, "{by_count}");
     }
     let named = sandbox.run("dwell report -i merged --stdio -q --no-children -g none --sort syscall,sym").out;
     assert_eq!(named.split_whitespace().nth(1), Some("clock_nanosleep"), "{named}");
@@ -213,6 +215,7 @@ fn unfit_recordings_are_refused_with_what_to_record() {
     }
     sandbox.run(&format!("{PERF_RECORD} true && {MERGE}"));
     sandbox.try_run("dwell inject -t -i merged -o again").assert_refused("merged already");
+    sandbox.try_run("dwell trace -s -i merged").assert_refused("report --sort syscall");
 
     // No recorder leaves out thread ids, so the attrs are changed afterwards.
     let reader = dwell_format::Reader::open(&sandbox.path("perf.data")).unwrap();

@@ -84,6 +84,7 @@ fn what_is_missing_is_named() {
     );
     sandbox.try_run(&format!("DWELL_PYTHON=python-absent {RUN}")).assert_refused("'python-absent'");
     sandbox.try_run("PATH=$PWD/bin dwell script -s handlers.py").assert_refused("'python3'");
+    sandbox.try_run(&format!("DWELL_PYTHON=true {RUN}")).assert_refused("did not start as Python");
     sandbox.try_run("dwell script -s absent.py").assert_refused("absent.py");
     sandbox.try_run(&format!("{RUN} -F ip")).assert_refused("no flags for lines");
     sandbox.try_run("dwell script -g perl").assert_refused("expected python");

@@ -139,6 +139,17 @@ fn a_thread_that_ends_when_it_is_told_to_is_not_to_blame() {
 }
 
 #[test]
+fn being_stopped_is_no_page_fault() {
+    need!(root);
+    let line = "sh -c '(sleep 0.1; kill -STOP $$; sleep 0.3; kill -CONT $$; : >over) & until [ -e over ]; do :; done'";
+    let answer = why(&with(&[]), "dwell why", line);
+    assert!(
+        answer.all("waits").iter().any(|it| it["call"] == "SIGSTOP" && it["kind"] == "other"),
+        "{answer}"
+    );
+}
+
+#[test]
 fn a_redis_that_syncs_each_write_waits_for_fdatasync() {
     need!(root);
     need!(disk);

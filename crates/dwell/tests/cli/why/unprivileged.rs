@@ -58,3 +58,37 @@ fn record_off_cpu_falls_back_the_same_way() {
     }
     assert!(!sandbox.run("dwell report -f --stats").out.contains("SWITCH"));
 }
+
+#[test]
+fn time_in_the_kernel_is_not_given_to_the_functions_that_were_sampled() {
+    need!(root);
+    need!(usual_paranoia);
+    let sandbox = with(&[]);
+    let line =
+        format!("{} dwell why --json dd if=/dev/urandom of=/dev/null bs=1M count=150", sandbox.as_nobody());
+    let answer = Answer::of(&sandbox.run(&line));
+    answer.assert_busy("dd", "[kernel]");
+    assert!(
+        answer.0["roles"][0]["functions"][0]["name"] == "[kernel]" && answer.0["quality"]["kernel"] == false
+    );
+}
+
+#[test]
+fn a_wait_that_names_no_child_is_followed_to_the_one_that_ended_it() {
+    need!(root);
+    let sandbox = with(&["pool.rs"]);
+    let shell = Answer::of(&sandbox.run(&format!("{} --json sh -c 'sleep 0.1 & sleep 0.6 & wait'", WHYS[2])));
+    shell.assert_blocked("sleep", "sleep", "nanosleep");
+    for why in WHYS {
+        let scoped = Answer::of(&sandbox.run(&format!("{why} --json ./pool")));
+        scoped.assert_blocked("busy", "sleep", "pool::slow_step");
+        assert!(
+            scoped
+                .all("waits")
+                .iter()
+                .filter(|it| it["comm"] == "spare" && it["kind"] == "lock")
+                .all(|it| it["idle"] == true),
+            "{scoped}"
+        );
+    }
+}
