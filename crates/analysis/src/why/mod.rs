@@ -32,7 +32,7 @@ mod verdict;
 
 pub use answer::*;
 use dwell_format::attr::{kind, software};
-use dwell_format::{Event, Malformed, wait_notes};
+use dwell_format::{AttrFlags, Event, Malformed, wait_notes};
 use dwell_replay::{Batch, Item, Options, Replay};
 use from_notes::FromNotes;
 use from_switches::FromSwitches;
@@ -87,9 +87,7 @@ impl Collector {
         };
         for item in batch.items() {
             match (item, &mut *reader) {
-                (Item::Sample(hit), _) if measures_cpu_time(&events[hit.event]) => {
-                    timeline.add_sample(hit, &events[hit.event].attr)
-                }
+                (Item::Sample(hit), _) if measures_cpu_time(&events[hit.event]) => timeline.add_sample(hit),
                 (Item::Sample(hit), Reader::Notes(notes)) if events[hit.event].name == wait_notes::EVENT => {
                     notes.take(batch, hit, replay.tables(), timeline)?;
                 }
@@ -114,9 +112,21 @@ impl Collector {
         if let Some(Reader::Switches(switches)) = self.reader {
             switches.finish(&mut self.timeline);
         }
+        self.timeline.user_period = replay.header().events.iter().find_map(user_period);
         self.timeline.settle();
         explain::explain(&self.timeline, replay).ok_or(Error::NoThreads)
     }
+}
+
+/// The nanoseconds between the samples of a clock that leaves out the kernel.
+fn user_period(event: &Event) -> Option<u64> {
+    let Event { attr, .. } = event;
+    let is_clock = attr.kind == kind::SOFTWARE && measures_cpu_time(event);
+    let period = match attr.flags.contains(AttrFlags::FREQ) {
+        true => 1_000_000_000u64.checked_div(attr.sample_period)?,
+        false => attr.sample_period,
+    };
+    (is_clock && attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)).then_some(period)
 }
 
 fn measures_cpu_time(Event { attr, .. }: &Event) -> bool {

@@ -122,10 +122,13 @@ fn tell_apart(roles: &mut [Members], timeline: &Timeline, tables: &Tables) {
     };
     let id = |role: &Members| Some(timeline[role.threads[0]].task.tid.to_string().into_bytes());
     for detail in [&entry as &dyn Fn(&Members) -> Option<Vec<u8>>, &id] {
-        let mut counts = HashMap::<Vec<u8>, usize>::new();
-        roles.iter().for_each(|role| *counts.entry_ref(&role.name[..]).or_default() += 1);
-        for role in roles.iter_mut().filter(|role| counts[&role.name] > 1) {
-            role.name.extend(detail(role).into_iter().flat_map(|detail| [&b"/"[..], &detail].concat()));
+        let details: Vec<_> = roles.iter().map(detail).collect();
+        let mut seen = HashMap::<Vec<u8>, HashSet<_>>::new();
+        for (role, detail) in roles.iter().zip(&details) {
+            seen.entry_ref(&role.name[..]).or_default().insert(detail);
+        }
+        for (role, detail) in roles.iter_mut().zip(&details).filter(|(role, _)| seen[&role.name].len() > 1) {
+            role.name.extend(detail.iter().flat_map(|detail| [&b"/"[..], detail].concat()));
         }
     }
 }

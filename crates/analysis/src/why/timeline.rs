@@ -3,9 +3,8 @@
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut, Range};
 
-use dwell_format::attr::kind;
 use dwell_format::wait_notes::{Account, Call, Sampled, WaitFlags};
-use dwell_format::{Attr, AttrFlags, Body, Nanos, Pid, Task, Tid};
+use dwell_format::{Body, Nanos, Pid, Task, Tid};
 use dwell_replay::{CommId, FrameId, Hit, Sideband, StackId, Tables};
 use hashbrown::HashMap;
 
@@ -189,9 +188,7 @@ impl Timeline {
         self.thread(Task { tid, ..Task::NONE })
     }
 
-    pub fn add_sample(&mut self, hit: &Hit, attr: &Attr) {
-        let is_clock = attr.kind == kind::SOFTWARE;
-        self.user_period = (is_clock && attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)).then_some(hit.period);
+    pub fn add_sample(&mut self, hit: &Hit) {
         let thread = self.thread(hit.task);
         self[thread].samples.push((hit.time.0, hit.frame, hit.stack));
     }

@@ -208,7 +208,8 @@ impl<'a> Case<'a> {
         }
         for group in self.groups {
             let site = &self.timeline[group.site()];
-            if matches!(site.want, Want::Progress | Want::Turn) && site.kind != Kind::Pipe {
+            let is_held_up = matches!(site.want, Want::Progress | Want::Turn) && site.kind != Kind::Pipe;
+            if is_held_up && !self.queues_for_work(group) {
                 work.add(group.role, group.times.total());
             }
         }

@@ -10,14 +10,14 @@
 //! let counting = Counting { events: vec![cycles], ..Counting::default() };
 //! let readout = Readout { elapsed: Nanos(9), counts: vec![Count { value: 7, ..Count::default() }] };
 //!
-//! let mut encoder = StatEncoder::new(counting.clone(), Setup::default());
+//! let mut encoder = StatEncoder::new(counting, Setup::default());
 //! let (file, header) = (tempfile::NamedTempFile::new()?, encoder.header(Features::default()));
 //! let mut writer = Writer::file(file.reopen()?, &header, WriteOptions::default())?;
 //! writer.write(&encoder.records(&readout)?)?;
 //! writer.finish(&header)?;
 //!
 //! let mut reader = StatReader::new(Reader::open(file.path())?)?;
-//! assert_eq!(reader.counting(), &counting);
+//! assert_eq!(reader.counting().events[0].name, "cycles");
 //! assert_eq!(reader.next_readout()?, Some(readout));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

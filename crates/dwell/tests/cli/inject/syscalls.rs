@@ -70,6 +70,20 @@ fn counts(sandbox: &Sandbox) -> BTreeMap<String, u64> {
     rows.map(|(count, name)| (name.trim().to_owned(), count.parse().unwrap())).collect()
 }
 
+/// The samples under the branches that name `function`. A row's only branch shows no count, and has the row's.
+fn calls_from(report: &str, function: &str) -> u64 {
+    let (mut of_row, mut sum) = (0, 0);
+    for line in report.lines().filter(|line| !line.starts_with('#')) {
+        if line.contains('%') {
+            of_row = line.split_whitespace().nth(2).unwrap().parse().unwrap();
+        } else if line.contains(function) {
+            sum +=
+                line.trim_start_matches([' ', '|', '-']).split('-').next().unwrap().parse().unwrap_or(of_row);
+        }
+    }
+    sum
+}
+
 #[test]
 fn three_sleeps_become_their_time_under_nanosleep() {
     need!(root);
@@ -100,10 +114,7 @@ fn three_sleeps_become_their_time_under_nanosleep() {
         assert!(report("--no-children -g graph,0").contains("mmap"));
 
         let by_count = report("--show-nr-samples -g graph,0,caller,function,count");
-        let count =
-            |line: &str| line.trim_start_matches([' ', '|', '-']).split('-').next()?.parse::<u64>().ok();
-        let sleeps = by_count.lines().filter(|line| line.contains("nanosleep"));
-        assert_eq!(sleeps.map(|line| count(line).unwrap_or(1)).sum::<u64>(), 3, "{by_count}");
+        assert_eq!(calls_from(&by_count, "nanosleep"), 3, "{by_count}");
     }
     let named = sandbox.run("dwell report -i merged --stdio -q --no-children -g none --sort syscall,sym").out;
     assert_eq!(named.split_whitespace().nth(1), Some("clock_nanosleep"), "{named}");
