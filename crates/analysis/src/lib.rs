@@ -20,6 +20,7 @@ mod c_library;
 pub mod call_tree;
 pub mod counts;
 pub mod histogram;
+pub mod profile;
 pub mod syscalls;
 pub mod thread_counts;
 pub mod why;

@@ -369,5 +369,12 @@ impl Plan {
         let bytes: usize = 1 << (ALL_RINGS / target.online_cpus().len().max(1)).clamp(PLAIN, wanted).ilog2();
         let pages = (bytes / limits::page_size()).max(1);
         self.ring_size = settings.ring_pages.map_or(RingSize::AtMost(pages), RingSize::Exactly);
+        // The kernel wakes us when a ring is half full. Half of a small one can fill before we are running.
+        let given = settings.ring_pages.map(|pages| pages.saturating_mul(limits::page_size()));
+        if let Some(bytes) = given.filter(|&bytes| bytes < PLAIN && !settings.no_buffering) {
+            for Request { attr, .. } in &mut self.requests {
+                (attr.flags, attr.wakeup) = (attr.flags | AttrFlags::WATERMARK, bytes as u32 / 4);
+            }
+        }
     }
 }

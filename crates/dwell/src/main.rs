@@ -6,6 +6,7 @@ mod keep;
 mod live;
 mod options;
 mod rewrite;
+mod whole;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

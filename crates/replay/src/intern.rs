@@ -6,7 +6,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 
 /// Gives each distinct slice a number, counting from 0, and stores them end to end.
 #[derive(Debug)]
-pub(crate) struct Slices<T> {
+pub struct Slices<T> {
     items: Vec<T>,
     /// Where each slice begins, and where the last one ends.
     bounds: Vec<usize>,
@@ -31,12 +31,14 @@ impl<T: Copy + Eq + Hash> Slices<T> {
         self.bounds.len() - 1
     }
 
+    /// The slice that has a number.
     #[inline]
-    pub(crate) fn get(&self, number: u32) -> &[T] {
+    pub fn get(&self, number: u32) -> &[T] {
         &self.items[self.bounds[number as usize]..self.bounds[number as usize + 1]]
     }
 
-    pub(crate) fn intern(&mut self, slice: &[T]) -> u32 {
+    /// The number of a slice.
+    pub fn intern(&mut self, slice: &[T]) -> u32 {
         let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
         let hash = self.hasher.hash_one(slice) as u32;
         let same = |&(number, theirs): &(u32, u32)| theirs == hash && self.get(number) == slice;

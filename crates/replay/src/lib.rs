@@ -42,6 +42,7 @@ pub use census::{Census, EventCensus};
 pub use decode::{DESCRIPTOR_BIT, OFF_CPU_EVENT, STRINGS_EVENT, decode, is_off_cpu};
 pub use dso::{Dso, DsoId, DsoKind, Dsos};
 pub use filter::Filter;
+pub use intern::Slices;
 pub use machine::{CommId, Machine, Thread};
 pub use quality::{Quality, Throttled, Unnamed};
 pub use replay::{Error, Options, Replay};

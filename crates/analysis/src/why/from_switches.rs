@@ -94,7 +94,7 @@ impl FromSwitches {
                 let find = || {
                     timeline.site(
                         hit.stack,
-                        call_in(kernel_symbols(hit.stack, tables)),
+                        call_in(kernel_symbols(tables.stack(hit.stack), tables)),
                         is_uninterruptible,
                         tables,
                     )

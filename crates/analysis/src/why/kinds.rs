@@ -1,8 +1,10 @@
 //! Telling what kind of wait a call and its stack make.
 
 use dwell_format::wait_notes::{Call, Subject};
+use dwell_replay::{FrameId, Tables};
 
 use super::Step;
+use super::stacks::{kernel_symbols, step, user_part};
 
 /// What a thread was blocked on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -120,6 +122,29 @@ pub(super) fn classify(call: &Call, stack: &[Step], is_uninterruptible: bool) ->
         _ if call.name.is_empty() => (Kind::Other, Want::Unknown),
         _ => (Kind::Other, Want::Progress),
     }
+}
+
+/// The kind of a wait whose call is known.
+pub(crate) fn kind_of_call(call: &Call, frames: &[FrameId], tables: &Tables) -> Kind {
+    let inner = user_part(frames, tables).iter().take(TELLING_STEPS);
+    classify(call, &Vec::from_iter(inner.map(|&frame| step(frame, tables))), false).0
+}
+
+/// The kind of a wait of which only the stack is known. `None` if the thread was only preempted.
+pub(crate) fn kind_of_wait(frames: &[FrameId], tables: &Tables) -> Option<Kind> {
+    let has =
+        |parts: &[&str]| kernel_symbols(frames, tables).any(|it| parts.iter().any(|part| it.contains(part)));
+    let is_leaving = has(&["exit_to_user_mode", "irqentry_exit"]) && !has(&["get_signal", "task_work_run"]);
+    if is_leaving || has(&["preempt_schedule", "cond_resched", "sched_yield"]) {
+        return None;
+    }
+    let mut call = call_in(kernel_symbols(frames, tables));
+    if let Some(&leaf) = frames.first().filter(|_| call == Call::default()) {
+        // The C library's wrappers have their calls' names.
+        let wrapper = step(leaf, tables).function;
+        call.name = if wrapper.starts_with(b"lll_lock") { b"futex".to_vec() } else { wrapper };
+    }
+    Some(kind_of_call(&call, frames, tables))
 }
 
 /// Names say it best. A stripped program leaves only the call's arguments.

@@ -24,6 +24,7 @@ mod explain;
 mod from_notes;
 mod from_switches;
 mod groups;
+mod history;
 mod kinds;
 mod roles;
 mod stacks;
@@ -36,7 +37,9 @@ use dwell_format::{AttrFlags, Event, Malformed, wait_notes};
 use dwell_replay::{Batch, Item, Options, Replay};
 use from_notes::FromNotes;
 use from_switches::FromSwitches;
+pub use history::{History, Pause, PauseSite};
 pub use kinds::Kind;
+pub(crate) use kinds::{kind_of_call, kind_of_wait};
 pub use stacks::{Stack, Step};
 use timeline::Timeline;
 
@@ -108,13 +111,22 @@ impl Collector {
     }
 
     /// The answer.
-    pub fn finish(mut self, replay: &Replay) -> Result<Answer, Error> {
+    pub fn finish(self, replay: &Replay) -> Result<Answer, Error> {
+        explain::explain(&self.settled(replay), replay).ok_or(Error::NoThreads)
+    }
+
+    /// In place of the answer, what each thread did when.
+    pub fn into_history(self, replay: &Replay) -> History {
+        History::of(&self.settled(replay), replay.tables())
+    }
+
+    fn settled(mut self, replay: &Replay) -> Timeline {
         if let Some(Reader::Switches(switches)) = self.reader {
             switches.finish(&mut self.timeline);
         }
         self.timeline.user_period = replay.header().events.iter().find_map(user_period);
         self.timeline.settle();
-        explain::explain(&self.timeline, replay).ok_or(Error::NoThreads)
+        self.timeline
     }
 }
 
@@ -129,7 +141,7 @@ fn user_period(event: &Event) -> Option<u64> {
     (is_clock && attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)).then_some(period)
 }
 
-fn measures_cpu_time(Event { attr, .. }: &Event) -> bool {
+pub(crate) fn measures_cpu_time(Event { attr, .. }: &Event) -> bool {
     const CYCLES: u32 = 0;
     attr.is_software(software::CPU_CLOCK)
         || attr.is_software(software::TASK_CLOCK)

@@ -44,13 +44,16 @@ pub type Stack = Vec<Step>;
 
 /// A stack's frames in user space or, if it has none, those in the kernel.
 pub(super) fn user_frames(stack: StackId, tables: &Tables) -> &[FrameId] {
-    let frames = tables.stack(stack);
+    user_part(tables.stack(stack), tables)
+}
+
+pub(super) fn user_part<'a>(frames: &'a [FrameId], tables: &Tables) -> &'a [FrameId] {
     &frames[frames.iter().position(|&frame| tables.frame(frame).mode == CpuMode::User).unwrap_or(0)..]
 }
 
 /// The symbols of a stack's frames in the kernel.
-pub(super) fn kernel_symbols(stack: StackId, tables: &Tables) -> impl Iterator<Item = &str> {
-    let frames = tables.stack(stack).iter().filter(|&&frame| tables.frame(frame).mode == CpuMode::Kernel);
+pub(super) fn kernel_symbols<'a>(frames: &'a [FrameId], tables: &'a Tables) -> impl Iterator<Item = &'a str> {
+    let frames = frames.iter().filter(|&&frame| tables.frame(frame).mode == CpuMode::Kernel);
     frames.filter_map(|&frame| str::from_utf8(tables.function_of(frame)?.symbol).ok())
 }
 

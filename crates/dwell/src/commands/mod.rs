@@ -4,6 +4,7 @@ mod archive;
 mod buildid;
 mod data;
 mod evlist;
+mod export;
 mod inject;
 mod list;
 mod record;
@@ -30,8 +31,9 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("archive", "Bundle a recording with all that names its frames", archive::run),
     ("buildid-cache", "Add, list and remove cached copies of binaries", buildid::cache::run),
     ("buildid-list", "List the build ids in a recording", buildid::list::run),
-    ("data", "Repair a recording that was killed or cut", data::run),
+    ("data", "Repair a recording that was killed or cut, or convert one to JSON", data::run),
     ("evlist", "List the events of a recording", evlist::run),
+    ("export", "Write a flame graph, a web page, or a profile for another tool", export::run),
     ("help", "Show the commands, or one command's flags", help),
     ("inject", "Rewrite a recording, as by turning system calls into time", inject::run),
     ("list", "List the events and metrics of this machine", list::run),

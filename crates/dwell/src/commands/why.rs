@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use dwell_analysis::profile::{self, Choice, Detail};
 use dwell_analysis::why::Collector;
 use dwell_capture::{CallGraph, Ending, Settings};
 use dwell_sys::family::with_descendants;
 use dwell_views::why::{json, text};
 
+use super::export::write_page;
 use super::record::{self, Ended, Timing};
 use crate::input::{Input, Session, Source};
 use crate::live::{Named, Subject, end_like};
 use crate::options::{Table, set};
+use crate::whole::Whole;
 
 /// Samples a second of each running thread. It is no round number, so that it keeps step with no timer.
 const FREQUENCY: u64 = 499;
@@ -27,6 +30,7 @@ struct Options {
     input: Option<PathBuf>,
     force: bool,
     output: Option<PathBuf>,
+    page: Option<PathBuf>,
     as_json: bool,
     shows_idle: bool,
 }
@@ -48,6 +52,9 @@ fn table() -> Table<Options> {
         })
         .switch("-f --force", "Read a file that belongs to someone else", |it, on| it.force = on)
         .switch("--json", "Write the whole answer as JSON", |it, on| it.as_json = on)
+        .value("--html FILE", "Also write a web page, with a flame graph and a timeline", |it, value| {
+            set(&mut it.page, value.path())
+        })
         .switch("--idle", "Show every thread, and waits for work too", |it, on| it.shows_idle = on)
         .ends_at_operand()
 }
@@ -60,6 +67,10 @@ impl Options {
             (
                 self.input.is_some() && (is_live || self.output.is_some() || self.timing.duration.is_some()),
                 "-i reads a recording, so it takes no command, -p, -o or --duration",
+            ),
+            (
+                self.page.as_ref().is_some_and(|page| page == "-" || self.output.as_ref() == Some(page)),
+                "--html needs a file of its own",
             ),
             (self.force && self.input.is_none(), "-f needs -i"),
             (
@@ -79,15 +90,20 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     if let Some(conflict) = options.conflict() {
         return Err(table.mistake(conflict).into());
     }
+    let page = options
+        .page
+        .as_ref()
+        .map(|page| Whole::create(page, options.input.as_deref().as_slice()))
+        .transpose()?;
     if let Some(path) = &options.input {
-        return explain(Source::new(path, options.force), &options).map(|()| ExitCode::SUCCESS);
+        return explain(Source::new(path, options.force), page, &options).map(|()| ExitCode::SUCCESS);
     }
     let scratch = options.output.is_none().then(tempfile::tempdir).transpose();
     let scratch = scratch.context("cannot make a temporary directory; name a file with -o")?;
     let temporary = scratch.as_ref().map(|directory| directory.path().join("why.data"));
     let path = temporary.as_deref().or(options.output.as_deref()).context("no file to record into")?;
     let Ended { ending, exit } = capture(path, &options)?;
-    explain(Source::new(path, true), &options)?;
+    explain(Source::new(path, true), page, &options)?;
     drop(scratch);
     Ok(match (ending, exit) {
         (Ending::Workload | Ending::Signal(_), Some(exit)) => end_like(exit.status),
@@ -121,18 +137,32 @@ fn capture(path: &Path, options: &Options) -> Result<Ended> {
     record::capture(&recording, &options.command)
 }
 
-fn explain(source: Source, options: &Options) -> Result<()> {
+fn explain(source: Source, page: Option<Whole>, options: &Options) -> Result<()> {
     let input = Input { source, replay: Collector::replay_options(), ..Input::default() };
     let mut session = Session::new(&input, input.source.open()?)?;
     let (mut collector, failure) =
         (Collector::default(), || format!("can't explain {}", input.source.name()));
+    let all = profile::Settings {
+        detail: Detail { inline: true, lines: true },
+        keeps_times: true,
+        ..Default::default()
+    };
+    let mut page = page.map(|page| (page, profile::Collector::new(all)));
     while let Some(batch) = session.next_batch() {
         collector.add(&batch, &session.replay).with_context(failure)?;
+        page.iter_mut().for_each(|(_, samples)| samples.add(&batch, session.replay.tables()));
     }
-    let answer = collector.finish(&session.replay);
-    let whole = session.finish_quietly();
-    let Ok(answer) = answer else { return whole.and(answer.map(drop).with_context(failure)) };
+    let answer = match collector.finish(&session.replay) {
+        Ok(answer) => answer,
+        Err(error) => return session.finish_quietly().and(Err(error).with_context(failure)),
+    };
     let shown = if options.as_json { json(&answer) } else { text(&answer, options.shows_idle) };
-    io::stdout().write_all(shown.as_bytes())?;
-    whole
+    let printed = io::stdout().write_all(shown.as_bytes());
+    if let Some((page, samples)) = page {
+        let profile = samples.finish(&Choice::Fullest, &session.replay);
+        let profile = profile.with_context(|| format!("can't make a page of {}", input.source.name()))?;
+        page.write(|out| write_page(out, &profile, Some(&answer), &session))?;
+    }
+    printed?;
+    session.finish_quietly()
 }

@@ -98,14 +98,18 @@ impl Input {
                 let cpus = dwell_sys::cpus::parse_list(value.text()?);
                 set(&mut input.filter.cpus, cpus.context("expected a list of CPUs such as 0,2-3")?)
             })
-            .value(
-                "--time RANGES",
-                "Keep START,STOP in seconds, or shares such as 10%/2 or 0%-10%",
-                |input, value| {
-                    input.times_as_given = Some(value.text()?.to_owned());
-                    set(&mut input.times, value.parse::<TimeRanges>()?)
-                },
-            )
+            .include(Self::time_flag(), |input| input)
+    }
+
+    pub fn time_flag() -> Table<Self> {
+        Table::<Self>::shared().value(
+            "--time RANGES",
+            "Keep START,STOP in seconds, or shares such as 10%/2 or 0%-10%",
+            |input, value| {
+                input.times_as_given = Some(value.text()?.to_owned());
+                set(&mut input.times, value.parse::<TimeRanges>()?)
+            },
+        )
     }
 }
 

@@ -69,6 +69,18 @@ impl Session {
         batch
     }
 
+    /// The first batch that has samples. By then a pipe has described its events and its machine.
+    pub fn first_samples(&mut self) -> Option<Batch> {
+        std::iter::from_fn(|| self.next_batch()).find(|batch| batch.hits().next().is_some())
+    }
+
+    /// What [`Self::finish`] would say.
+    pub fn warnings(&self) -> Vec<String> {
+        let fault =
+            self.fault.iter().map(|fault| format!("only a part of the recording could be read: {fault}"));
+        warnings::about(&self.replay).into_iter().chain(fault).collect()
+    }
+
     /// Says what makes the output untrustworthy, and fails if the recording was not whole.
     pub fn finish(self) -> Result<()> {
         for warning in warnings::about(&self.replay) {

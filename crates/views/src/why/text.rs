@@ -311,7 +311,8 @@ fn scale(time: Nanos) -> (&'static str, f64, usize) {
     (unit, size, [9.995, 99.95].into_iter().filter(|&limit| time.0 as f64 / size < limit).count())
 }
 
-fn time(time: Nanos) -> String {
+/// A time in the unit that suits it, to about three digits.
+pub fn time(time: Nanos) -> String {
     let (unit, size, decimals) = scale(time);
     format!("{:.decimals$} {unit}", time.0 as f64 / size)
 }

@@ -16,11 +16,7 @@ use crate::input::Session;
 
 /// Writes a replay's lines, until it ends or there are as many as `--max-events`.
 pub fn show(session: &mut Session, options: &Options, wanted: &Wanted, out: &mut dyn Write) -> Result<()> {
-    // A pipe's formats may come at any time before its first sample.
-    let mut batch = session.next_batch();
-    while batch.as_ref().is_some_and(|batch| batch.hits().next().is_none()) {
-        batch = session.next_batch();
-    }
+    let mut batch = session.first_samples();
     let first = batch.iter().flat_map(Batch::hits).next().map_or(Nanos(0), |hit| hit.time);
     let mut tracer = Tracer::new(&session.replay, options, wanted, first)?;
     while let Some(items) = batch {

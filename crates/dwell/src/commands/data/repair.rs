@@ -1,17 +1,17 @@
-//! `dwell data`.
+//! `dwell data repair`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use dwell_format::attr::kind;
 use dwell_format::{Feature, Features, Header};
 use dwell_inject::{Amend, Pipeline};
 use dwell_tracepoint::{Tracefs, tracing_data};
 
 use crate::input::Source;
-use crate::options::{Stop, Table, set};
+use crate::options::{Table, set};
 use crate::rewrite::Rewrite;
 
 #[derive(Default)]
@@ -20,21 +20,15 @@ struct Options {
     output: Option<PathBuf>,
 }
 
-pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
+pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let summary = "Write a whole recording from all that a killed, cut or damaged one still has.";
     let table = Table::<Options>::new("data repair", "[FLAGS]", summary)
         .include(Source::flags(), |it| &mut it.source)
         .value("-o --output FILE", "Write here [the input's name with .repaired]", |it, value| {
             set(&mut it.output, value.path())
         });
-    if arguments.first().is_some_and(|first| first == "convert") {
-        bail!(Stop::Mistake("perf has 'data convert', but dwell does not".into()));
-    }
-    let is_repair = arguments.first().is_some_and(|first| first == "repair");
-    arguments.drain(..usize::from(is_repair));
     let mut options = Options::default();
     table.parse_flags(&mut options, arguments)?;
-    ensure!(is_repair, Stop::Mistake("data: expected repair".into()));
     let Options { source, output } = options;
     let output = output.unwrap_or_else(|| source.path().with_added_extension("repaired"));
     let rewrite = Rewrite::new(&source, &output)?;
