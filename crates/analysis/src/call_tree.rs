@@ -20,6 +20,17 @@ pub struct Weight {
     pub samples: u64,
 }
 
+/// So many eighths of a value.
+pub(crate) fn faded(value: u64, eighths: u8) -> u64 {
+    (u128::from(value) * u128::from(eighths) / 8) as u64
+}
+
+impl Weight {
+    pub(crate) fn fade(&mut self, eighths: u8) {
+        *self = Self { period: faded(self.period, eighths), samples: faded(self.samples, eighths) };
+    }
+}
+
 impl AddAssign for Weight {
     #[inline]
     fn add_assign(&mut self, other: Self) {

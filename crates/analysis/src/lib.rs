@@ -16,9 +16,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod annotation;
 mod c_library;
 pub mod call_tree;
 pub mod counts;
+pub mod diff;
 pub mod histogram;
 pub mod profile;
 pub mod syscalls;

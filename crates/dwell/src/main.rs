@@ -1,5 +1,6 @@
 //! The `dwell` command.
 
+mod browse;
 mod commands;
 mod input;
 mod keep;

@@ -27,6 +27,8 @@ const MOSTLY = 0.9;
 export class Flame {
   #canvas = find("#flame", HTMLCanvasElement);
   #profile;
+  /** By thread. Those whose names differ only in a number at the end share a block. */
+  #pools;
   #isInverted = false;
   /** @type {Uint8Array | null} By function. */
   #matches = null;
@@ -42,6 +44,9 @@ export class Flame {
    */
   constructor(profile, onChoose) {
     this.#profile = profile;
+    const stem = (/** @type {string} */ name) => name.replace(/(?<=\D)\d+$/, "*");
+    const alike = Map.groupBy(new Set(profile.threads.map(([name]) => name)), stem);
+    this.#pools = profile.threads.map(([name]) => (alike.get(stem(name))?.length === 1 ? name : stem(name)));
     this.#root = this.#zoomed = this.#current = this.#block("all", -1, null);
     /** @type {(block: Block) => void} */
     const zoom = (block) => {
@@ -71,7 +76,8 @@ export class Flame {
    */
   show(strands, isInverted) {
     const path = [];
-    for (let block = this.#zoomed; block.parent && isInverted === this.#isInverted; block = block.parent) path.unshift(block);
+    for (let block = this.#zoomed; block.parent && isInverted === this.#isInverted; block = block.parent)
+      path.unshift(block);
     this.#isInverted = isInverted;
     this.#root = this.#zoomed = this.#block("all", -1, null);
     for (const strand of strands) this.#add(this.#root, strand);
@@ -132,7 +138,9 @@ export class Flame {
     const isKernels = mostly === "running" && block.func >= 0 && functions[block.func][2];
     const isDimmed = this.#matches ? !this.#matches[block.func] : block.depth < this.#zoomed.depth;
     context.globalAlpha = isDimmed ? 0.35 : 1;
-    context.fillStyle = mostly ? color(isKernels ? "kernel" : mostly, 9 + (Math.abs(block.func) % 7)) : color("mixed", 24);
+    context.fillStyle = mostly
+      ? color(isKernels ? "kernel" : mostly, 9 + (Math.abs(block.func) % 7))
+      : color("mixed", 24);
     context.beginPath();
     context.roundRect(left, top, inner, BLOCK_HEIGHT - 1, width > 6 ? 3 : 0);
     context.fill();
@@ -145,7 +153,8 @@ export class Flame {
     context.globalAlpha = isDimmed ? 0.6 : 1;
     context.fillStyle = context.strokeStyle = isDark() ? "#fff" : "#16181d";
     const room = Math.floor((width - 8) / letter);
-    if (room >= 3) context.fillText(block.name.length > room ? `${block.name.slice(0, room - 1)}…` : block.name, left + 4, top + 13);
+    if (room >= 3)
+      context.fillText(block.name.length > room ? `${block.name.slice(0, room - 1)}…` : block.name, left + 4, top + 13);
     if (block === this.#current && this.#canvas.matches(":focus-visible")) {
       [context.globalAlpha, context.lineWidth] = [1, 2];
       context.stroke();
@@ -158,8 +167,11 @@ export class Flame {
    */
   #tell(block) {
     const { states, isTime } = this.#profile;
-    const parts = [...block.states.entries()].filter(([, weight]) => weight > block.weight / 200).sort((a, b) => b[1] - a[1]);
-    const mix = states.length > 1 ? parts.map(([state, weight]) => `${states[state]} ${percent(weight, block.weight)}`) : [];
+    const parts = [...block.states.entries()]
+      .filter(([, weight]) => weight > block.weight / 200)
+      .sort((a, b) => b[1] - a[1]);
+    const mix =
+      states.length > 1 ? parts.map(([state, weight]) => `${states[state]} ${percent(weight, block.weight)}`) : [];
     const size = `${amount(block.weight, isTime)} (${percent(block.weight, this.#root.weight)})`;
     find("#block", HTMLElement).textContent = [size, block.name, ...mix].join("  ·  ");
   }
@@ -182,7 +194,12 @@ export class Flame {
     const row = shown.filter((block) => block.depth === current.depth);
     const callees = shown.filter((block) => block.parent === current).sort((a, b) => b.weight - a.weight);
     /** @type {Record<string, Block | null>} */
-    const moves = { ArrowUp: current.parent, ArrowDown: callees[0], ArrowLeft: row[row.indexOf(current) - 1], ArrowRight: row[row.indexOf(current) + 1] };
+    const moves = {
+      ArrowUp: current.parent,
+      ArrowDown: callees[0],
+      ArrowLeft: row[row.indexOf(current) - 1],
+      ArrowRight: row[row.indexOf(current) + 1],
+    };
     return key in moves ? (moves[key] ?? current) : undefined;
   }
 
@@ -203,14 +220,14 @@ export class Flame {
    */
   #children(block) {
     if (block.children) return block.children;
-    const { threads, functions, calls } = this.#profile;
+    const { functions, calls } = this.#profile;
     /** @type {Map<number | string, Block>} */
     const children = new Map();
     for (const strand of block.strands) {
       const at = this.#isInverted ? strand.end - 1 - block.depth : strand.start + block.depth - 1;
       const isThread = block.depth === 0 && !this.#isInverted;
       if (!isThread && (at < strand.start || at >= strand.end)) continue;
-      const key = isThread ? threads[strand.thread][0] : calls[at];
+      const key = isThread ? this.#pools[strand.thread] : calls[at];
       let child = children.get(key);
       if (!child) {
         child = typeof key === "string" ? this.#block(key, -1, block) : this.#block(functions[key][0], key, block);

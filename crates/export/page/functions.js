@@ -19,9 +19,9 @@ export class Functions {
   /** @type {Uint8Array | null} By function. */
   #matches = null;
   #order = { column: "self", sign: -1 };
-  /** What the user chose. Until then, the first row stands in. */
   #chosen = -1;
-  #first = -1;
+  /** Stands in until the user has chosen. */
+  #likeliest = -1;
 
   /** @param {Profile} profile */
   constructor(profile) {
@@ -36,7 +36,9 @@ export class Functions {
     }
     this.#body.onkeydown = (event) => {
       const row = document.activeElement?.closest("tr");
-      const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[event.key]?.querySelector("button");
+      const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[
+        event.key
+      ]?.querySelector("button");
       if (!next) return;
       event.preventDefault();
       next.focus();
@@ -87,18 +89,33 @@ export class Functions {
     const shown = present.sort((a, b) => sign * orders[column](a, b)).slice(0, MOST_ROWS);
     const row = (/** @type {number} */ func) => this.#row(func, [self[func], total[func]]);
     this.#body.replaceChildren(...shown.map(row));
-    this.#first = shown[0] ?? -1;
-    find("#functions-hint", HTMLElement).textContent = shown.length < present.length ? `The first ${shown.length} of ${present.length}. Search for others.` : "";
+    this.#likeliest = (this.#matches ? undefined : this.#hottestWithCode()) ?? shown[0] ?? -1;
+    find("#functions-hint", HTMLElement).textContent =
+      shown.length < present.length ? `The first ${shown.length} of ${present.length}. Search for others.` : "";
     for (const heading of find("#functions thead", HTMLElement).querySelectorAll("th")) {
-      heading.ariaSort = heading.querySelector("button")?.value !== column ? null : sign < 0 ? "descending" : "ascending";
+      heading.ariaSort =
+        heading.querySelector("button")?.value !== column ? null : sign < 0 ? "descending" : "ascending";
     }
     this.#detail();
+  }
+
+  /** @returns {number | undefined} Of the functions whose source is in the page, the one that is most often innermost. */
+  #hottestWithCode() {
+    const { frames, locations, functions } = this.#profile;
+    const weights = new Float64Array(functions.length);
+    for (const { start, end, weight } of this.#strands) {
+      let at = end - 1;
+      while (at >= start && locations[frames[at]][3] === null) at--;
+      if (at >= start) weights[locations[frames[at]][0]] += weight;
+    }
+    const most = weights.reduce((most, weight) => Math.max(most, weight), 0);
+    return most > 0 ? weights.indexOf(most) : undefined;
   }
 
   /** @returns {void} */
   #detail() {
     const { functions, locations, files } = this.#profile;
-    const func = this.#sums.total[this.#chosen] > 0 ? this.#chosen : this.#first;
+    const func = this.#sums.total[this.#chosen] > 0 ? this.#chosen : this.#likeliest;
     const current = this.#body.querySelector(`[data-function="${func}"]`);
     for (const [index, row] of [...this.#body.children].entries()) {
       row.ariaCurrent = `${row === current}`;
@@ -108,7 +125,10 @@ export class Functions {
     find("#chosen", HTMLElement).textContent = functions[func]?.[0] ?? "No function";
     const { callers, callees, lines } = neighbours(this.#profile, this.#strands, func);
     /** @type {(id: string, rows: HTMLElement[], none: string) => void} */
-    const fill = (id, rows, none) => find(id, HTMLElement).replaceChildren(...(rows.length ? rows : [make("tr", {}, make("td", { className: "faint" }, none))]));
+    const fill = (id, rows, none) =>
+      find(id, HTMLElement).replaceChildren(
+        ...(rows.length ? rows : [make("tr", {}, make("td", { className: "faint" }, none))]),
+      );
     /** @type {(ranked: [number, number][]) => HTMLElement[]} */
     const calls = (ranked) => ranked.slice(0, MOST_NEIGHBOURS).map(([other, weight]) => this.#row(other, [weight]));
     fill("#callers", calls(callers), "None");
@@ -118,7 +138,13 @@ export class Functions {
       const [, file, line, code] = locations[location];
       const path = files[file ?? 0];
       const place = make("td", { className: "faint", title: path }, `${path.split("/").pop()}:${line}`);
-      return make("tr", {}, ...this.#weight(weight), make("td", { className: "name", title: code ?? "" }, code ?? ""), place);
+      return make(
+        "tr",
+        {},
+        ...this.#weight(weight),
+        make("td", { className: "name", title: code ?? "" }, code ?? ""),
+        place,
+      );
     });
     fill("#lines", rows, "Its binary has no debug information");
   }
@@ -131,7 +157,11 @@ export class Functions {
   #row(func, weights) {
     const [name, binary] = this.#profile.functions[func];
     const named = make("td", { className: "name" }, make("button", { type: "button", title: name }, name));
-    const cells = [...weights.flatMap((weight) => this.#weight(weight)), named, make("td", { className: "faint" }, binary)];
+    const cells = [
+      ...weights.flatMap((weight) => this.#weight(weight)),
+      named,
+      make("td", { className: "faint" }, binary),
+    ];
     const row = make("tr", { onclick: () => this.choose(func) }, ...cells);
     row.dataset.function = `${func}`;
     return row;
@@ -144,6 +174,9 @@ export class Functions {
   #weight(weight) {
     const share = make("td", { className: "share" }, percent(weight, this.#whole));
     share.style.setProperty("--share", percent(weight, this.#whole));
-    return [make("td", { className: "amount", title: `${Math.round(weight)}` }, amount(weight, this.#profile.isTime)), share];
+    return [
+      make("td", { className: "amount", title: `${Math.round(weight)}` }, amount(weight, this.#profile.isTime)),
+      share,
+    ];
   }
 }

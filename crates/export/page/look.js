@@ -52,7 +52,9 @@ export function amount(weight, isTime) {
   if (!isTime) return Math.round(weight).toLocaleString("en");
   const power = Math.max(0, Math.min(3, Math.floor(Math.log10(weight) / 3)));
   const value = weight / 1000 ** power;
-  return weight < 0.5 ? "0" : `${value.toFixed(value >= 100 ? 0 : value >= 10 ? 1 : 2)} ${["ns", "µs", "ms", "s"][power]}`;
+  return weight < 0.5
+    ? "0"
+    : `${value.toFixed(value >= 100 ? 0 : value >= 10 ? 1 : 2)} ${["ns", "µs", "ms", "s"][power]}`;
 }
 
 /**

@@ -15,11 +15,15 @@ import { Timeline } from "./timeline.js";
  * @returns {void}
  */
 function introduce({ event, duration, host, command, why, warnings }) {
-  const origin = [event === "wall" ? "wall clock" : event, amount(duration, true), host, command].filter(Boolean).join("  ·  ");
+  const origin = [event === "wall" ? "wall clock" : event, amount(duration, true), host, command]
+    .filter(Boolean)
+    .join("  ·  ");
   Object.assign(find("#origin", HTMLElement), { textContent: origin, title: origin });
-  const [headline, ...account] = (why ?? "").split("\n\n");
+  const [verdict, ...account] = (why ?? "").split("\n\n");
+  const [headline, ...cause] = verdict.split("\n");
   find("#why", HTMLElement).hidden = !why;
   find("#headline", HTMLElement).textContent = headline;
+  find("#cause", HTMLElement).textContent = cause.map((line) => line.replace(/^ {2}/, "")).join("\n");
   find("#account", HTMLElement).textContent = account.join("\n\n");
   find("#warnings", HTMLElement).append(...warnings.map((warning) => make("li", {}, `Warning: ${warning}`)));
   find("#warnings", HTMLElement).hidden = warnings.length === 0;
@@ -35,13 +39,18 @@ function showTotals({ states, isTime }, strands) {
   const weights = states.map(() => 0);
   for (const { state, weight } of strands) weights[state] += weight;
   const whole = sum(weights);
-  Object.assign(find("#total", HTMLElement), { textContent: `${amount(whole, isTime)} in all`, title: `${Math.round(whole)}` });
-  const notable = [...states.keys()].filter((state) => states.length > 1 && weights[state] > whole / 1000);
-  const items = notable.sort((a, b) => weights[b] - weights[a]).map((state) => {
-    const swatch = make("i", {});
-    swatch.style.background = color(states[state], 8);
-    return make("li", {}, swatch, `${states[state]} ${percent(weights[state], whole)}`);
+  Object.assign(find("#total", HTMLElement), {
+    textContent: `${amount(whole, isTime)} in all`,
+    title: `${Math.round(whole)}`,
   });
+  const notable = [...states.keys()].filter((state) => states.length > 1 && weights[state] > whole / 1000);
+  const items = notable
+    .sort((a, b) => weights[b] - weights[a])
+    .map((state) => {
+      const swatch = make("i", {});
+      swatch.style.background = color(states[state], 8);
+      return make("li", {}, swatch, `${states[state]} ${percent(weights[state], whole)}`);
+    });
   find("#key", HTMLElement).replaceChildren(...items);
 }
 
@@ -55,7 +64,9 @@ function showTotals({ states, isTime }, strands) {
 function search({ functions, calls }, strands, wanted) {
   const matches = Uint8Array.from(functions, ([name]) => Number(name.toLowerCase().includes(wanted.toLowerCase())));
   const weight = (/** @type {Strand[]} */ some) => sum(some.map((strand) => strand.weight));
-  const found = wanted ? strands.filter(({ start, end }) => calls.subarray(start, end).some((func) => matches[func])) : [];
+  const found = wanted
+    ? strands.filter(({ start, end }) => calls.subarray(start, end).some((func) => matches[func]))
+    : [];
   find("#matched", HTMLElement).textContent = wanted ? `${percent(weight(found), weight(strands))} matched` : "";
   return wanted ? matches : null;
 }
@@ -112,13 +123,13 @@ function start(profile) {
     document.documentElement.dataset.theme = isDark() ? "light" : "dark";
     refresh();
   };
-  onresize = () => {
+  window.onresize = () => {
     timeline.draw();
     flame.draw();
   };
   /** @type {Record<string, HTMLElement>} */
   const keys = { w: mode("wall"), c: mode("on"), o: mode("off"), i: inverted, k: kernel, t: theme, Escape: reset };
-  onkeydown = (event) => {
+  window.onkeydown = (event) => {
     const isTyping = document.activeElement?.matches("[type=search], [type=number]");
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === "/") wanted.focus();

@@ -58,7 +58,8 @@ export function makeLanes(profile) {
   for (let at = 0; at < cells.length; at += CELL) {
     const [entry, first, count] = [entries[cells[at]], cells[at + 1], cells[at + 2]];
     const { placed } = lanes[laneOf[entry.task]];
-    for (let step = first; step < first + count; step++) placed[step * states.length + entry.state] += cells[at + 3] / count;
+    for (let step = first; step < first + count; step++)
+      placed[step * states.length + entry.state] += cells[at + 3] / count;
   }
   for (const each of lanes) spreadUnplaced(each, profile);
   return { lanes, laneOf };
@@ -71,7 +72,9 @@ export function makeLanes(profile) {
  * @returns {void}
  */
 function spreadUnplaced(lane, { steps, states, duration }) {
-  const taken = Array.from(lane.spread, (_, step) => sum(lane.placed.subarray(step * states.length, (step + 1) * states.length)));
+  const taken = Array.from(lane.spread, (_, step) =>
+    sum(lane.placed.subarray(step * states.length, (step + 1) * states.length)),
+  );
   const free = taken.map((weight) => Math.max((lane.tasks * duration) / steps - weight, 1e-9));
   const seen = taken.map((weight) => weight > 0);
   let [first, end] = seen.includes(true) ? [seen.indexOf(true), seen.lastIndexOf(true) + 1] : [0, steps];
@@ -99,10 +102,13 @@ export function sum(values) {
  * @returns {Strand[]}
  */
 export function choose(profile, { lanes, laneOf }, choice) {
-  const weights = choice.steps ? within(profile, { lanes, laneOf }, choice.steps) : profile.entries.map((entry) => entry.weight);
+  const weights = choice.steps
+    ? within(profile, { lanes, laneOf }, choice.steps)
+    : profile.entries.map((entry) => entry.weight);
   /** @type {(entry: Entry) => boolean} */
   const isChosen = (entry) =>
-    choice.mode !== (entry.state === RUNNING ? "off" : "on") && (choice.lanes.size === 0 || choice.lanes.has(laneOf[entry.task]));
+    choice.mode !== (entry.state === RUNNING ? "off" : "on") &&
+    (choice.lanes.size === 0 || choice.lanes.has(laneOf[entry.task]));
   const strands = [];
   for (const [index, entry] of profile.entries.entries()) {
     const { thread, start, state } = entry;
@@ -170,6 +176,7 @@ export function neighbours({ frames, calls }, strands, func) {
     }
   }
   /** @type {(sums: typeof callers) => [number, number][]} */
-  const ranked = (sums) => [...sums].sort((a, b) => b[1].weight - a[1].weight).map(([key, { weight }]) => [key, weight]);
+  const ranked = (sums) =>
+    [...sums].sort((a, b) => b[1].weight - a[1].weight).map(([key, { weight }]) => [key, weight]);
   return { callers: ranked(callers), callees: ranked(callees), lines: ranked(lines) };
 }

@@ -36,18 +36,21 @@ export class Timeline {
       return make("button", { type: "button", title: name, onclick }, `${name} `, make("small", {}, note));
     });
     find("#lane-names", HTMLElement).append(...this.#buttons);
-    if (lanes.some((lane) => sum(lane.unplaced) > 0.02 * sum(lane.placed))) {
+    if (sum(lanes.map((lane) => sum(lane.unplaced) - 0.02 * sum(lane.placed))) > 0) {
       find("#timeline-hint", HTMLElement).append(" Pale waits have exact sums, but estimated times.");
     }
     this.#drawAxis();
 
     /** @type {(one: number, other: number) => void} */
     const setSteps = (one, other) => {
-      const [from, to] = [one, other].map((step) => Math.max(0, Math.min(Math.round(step), profile.steps))).sort((a, b) => a - b);
+      const [from, to] = [one, other]
+        .map((step) => Math.max(0, Math.min(Math.round(step), profile.steps)))
+        .sort((a, b) => a - b);
       choice.steps = from < to && to - from < profile.steps ? [from, to] : null;
     };
     /** @type {(event: PointerEvent) => number} */
-    const stepAt = (event) => (profile.steps * (event.clientX - this.#canvas.getBoundingClientRect().left)) / this.#canvas.clientWidth;
+    const stepAt = (event) =>
+      (profile.steps * (event.clientX - this.#canvas.getBoundingClientRect().left)) / this.#canvas.clientWidth;
     this.#canvas.onpointerdown = (down) => {
       this.#canvas.setPointerCapture(down.pointerId);
       this.#canvas.onpointermove = (event) => {
@@ -84,11 +87,18 @@ export class Timeline {
         for (const isEstimate of [false, true]) {
           context.fillStyle = color(name, isEstimate ? 22 : state === RUNNING ? -6 : 8);
           for (let step = 0; step < steps; step++) {
-            const weight = isEstimate ? lane.unplaced[state] * lane.spread[step] : lane.placed[step * states.length + state];
+            const weight = isEstimate
+              ? lane.unplaced[state] * lane.spread[step]
+              : lane.placed[step * states.length + state];
             const height = Math.min((weight / full) * (LANE_HEIGHT - 4), LANE_HEIGHT - 4 - heights[step]);
             if (!(height > 0)) continue;
             heights[step] += height;
-            context.fillRect(edges[step], (index + 1) * LANE_HEIGHT - 2 - heights[step], edges[step + 1] - edges[step], height);
+            context.fillRect(
+              edges[step],
+              (index + 1) * LANE_HEIGHT - 2 - heights[step],
+              edges[step + 1] - edges[step],
+              height,
+            );
           }
         }
       }
@@ -102,7 +112,8 @@ export class Timeline {
     const shares = (this.#choice.steps ?? [0, steps]).map((step) => step / steps);
     range.hidden = !this.#choice.steps;
     [range.style.left, range.style.right] = [`${100 * shares[0]}%`, `${100 - 100 * shares[1]}%`];
-    for (const [index, end] of this.#ends.entries()) end.value = `${Number(((shares[index] * duration) / NANOS_PER_MS).toPrecision(4))}`;
+    for (const [index, end] of this.#ends.entries())
+      end.value = `${Number(((shares[index] * duration) / NANOS_PER_MS).toPrecision(4))}`;
   }
 
   /** @returns {void} */
@@ -111,7 +122,13 @@ export class Timeline {
     const decade = 10 ** Math.floor(Math.log10(duration / 10));
     const gap = decade * ([1, 2, 5].find((factor) => duration / (factor * decade) <= 12) ?? 10);
     for (let time = 0; time < 0.95 * duration; time += gap) {
-      const tick = make("span", {}, amount(time, true).replace(/(\.\d*?)0+ /, "$1 ").replace(". ", " "));
+      const tick = make(
+        "span",
+        {},
+        amount(time, true)
+          .replace(/(\.\d*?)0+ /, "$1 ")
+          .replace(". ", " "),
+      );
       tick.style.left = `${(100 * time) / duration}%`;
       find("#axis", HTMLElement).append(tick);
     }

@@ -18,7 +18,15 @@ pub struct Origin {
 impl Origin {
     /// Reads it.
     pub fn of(header: &Header) -> Self {
-        let (features, words) = (&header.features, |line: CommandLine| text(line.0.join(&b' ')));
+        let features = &header.features;
+        let words = |CommandLine(mut words)| {
+            // The recorder's directory is of no interest.
+            words
+                .iter_mut()
+                .take(1)
+                .for_each(|it| *it = it.rsplit(|&byte| byte == b'/').next().unwrap_or(it).to_vec());
+            text(words.join(&b' '))
+        };
         Self {
             host: features.text(Feature::HOSTNAME).ok().flatten().map(text),
             command: features.get().ok().flatten().map(words),

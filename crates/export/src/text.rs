@@ -44,7 +44,7 @@ pub fn thread_title(Thread { task, comm }: &Thread) -> String {
 /// The name of the first thread of a process, or else of the one at hand.
 pub fn process_names(profile: &Profile) -> HashMap<dwell_format::Pid, String> {
     let mut names = HashMap::new();
-    for Thread { task, comm } in &profile.threads {
+    for Thread { task, comm } in profile.tasks().0 {
         if task.is_leader() || !names.contains_key(&task.pid) {
             names.insert(task.pid, text(comm));
         }

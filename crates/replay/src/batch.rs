@@ -125,6 +125,12 @@ impl Batch {
         &self.frames[hit.frames.0 as usize..hit.frames.1 as usize]
     }
 
+    /// A sample's frames, leaf first, whether or not the replay interns stacks.
+    #[inline]
+    pub fn stack<'a>(&'a self, hit: &Hit, tables: &'a Tables) -> &'a [FrameId] {
+        if hit.stack == StackId::EMPTY { self.frames(hit) } else { tables.stack(hit.stack) }
+    }
+
     /// The address that each of [`Self::frames`] had in its process. Any further ones mean nothing.
     pub fn addresses<'a>(&'a self, hit: &Hit, sample: &Sample<'a>) -> impl Iterator<Item = u64> + use<'a> {
         let kept = &self.addresses[hit.addresses.0 as usize..hit.addresses.1 as usize];

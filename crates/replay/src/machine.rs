@@ -211,7 +211,8 @@ impl Machine {
         }
     }
 
-    pub(crate) fn kernel_image(&self) -> Option<DsoId> {
+    /// The kernel's own binary, once it has been mapped.
+    pub fn kernel_image(&self) -> Option<DsoId> {
         self.kernel_image
     }
 

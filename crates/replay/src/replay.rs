@@ -4,9 +4,9 @@
 //! spaces each sample saw. The second unwinds the stack copies in parallel. The third interns
 //! frames and stacks in order, so that no number depends on how threads were scheduled.
 
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use dwell_format::attr::kind;
 use dwell_format::{
@@ -85,6 +85,8 @@ const ROUNDS_AHEAD: usize = 2;
 /// A recording being replayed.
 pub struct Replay {
     rounds: Option<Receiver<Message>>,
+    /// What has been taken from those, and not yet replayed.
+    awaited: Option<Message>,
     /// The fault that ends the replay, once what came before it has been given out.
     fault: Option<Error>,
     options: Options,
@@ -111,6 +113,7 @@ impl Replay {
         let header = reader.header().clone();
         let mut replay = Self {
             rounds: None,
+            awaited: None,
             fault: None,
             form: reader.form().clone(),
             ended: reader.modified(),
@@ -176,9 +179,16 @@ impl Replay {
         self.resolver.frame(&mut self.tables, batch.moment(hit), batch.mode_of(hit, address), address)
     }
 
+    /// Whether [`Self::next_batch`] would return at once, after waiting up to `patience` for that.
+    pub fn is_ready(&mut self, patience: Duration) -> bool {
+        let Some(rounds) = self.rounds.as_ref().filter(|_| self.awaited.is_none()) else { return true };
+        rounds.recv_timeout(patience).map(|message| self.awaited = Some(message))
+            != Err(RecvTimeoutError::Timeout)
+    }
+
     /// The next items. A damaged recording gives all that comes before the damage, then the error.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
-        let Some(message) = self.rounds.as_ref().and_then(|rounds| rounds.recv().ok()) else {
+        let Some(message) = self.awaited.take().or_else(|| self.rounds.as_ref()?.recv().ok()) else {
             return self.fault.take().map_or(Ok(None), Err);
         };
         let round = match message {

@@ -38,6 +38,7 @@ enum Known {
 }
 
 /// The chains so far.
+#[derive(Clone)]
 pub(super) struct Chains {
     list: Vec<Chain>,
     /// The sites of all chains end to end, each in the order in which it is shown.
@@ -51,6 +52,7 @@ pub(super) struct Chains {
 }
 
 /// Remembers which sites are in a function that matches a pattern.
+#[derive(Clone)]
 struct Matcher {
     pattern: Regex,
     known: HashMap<SiteId, bool>,
@@ -95,6 +97,9 @@ impl Chains {
     /// The chain of a sample.
     #[inline]
     pub fn of(&mut self, batch: &Batch, hit: &Hit, sites: &mut Sites, naming: Naming) -> ChainId {
+        if !batch.frames(hit).is_empty() {
+            return self.add(batch, hit, sites, naming).0;
+        }
         let stack = hit.stack.0 as usize;
         if self.by_stack.len() <= stack {
             self.by_stack.resize(naming.tables.stack_count(), Known::Nothing);
@@ -114,7 +119,7 @@ impl Chains {
     }
 
     fn add(&mut self, batch: &Batch, hit: &Hit, sites: &mut Sites, naming: Naming) -> (ChainId, bool) {
-        let frames = naming.tables.stack(hit.stack);
+        let frames = batch.stack(hit, naming.tables);
         let depth = self.ignored.as_mut().and_then(|ignored| {
             frames.iter().rposition(|&frame| ignored.matches(sites.sampled(frame, naming), sites))
         });

@@ -14,10 +14,13 @@ use super::key::format_of;
 use super::layout::Offer;
 use super::rows::Summer;
 use super::sites::{Naming, SiteId, Sites};
-use super::{Error, Grain, Graphs, Grouping, Histogram, Key, Layout, Member, Report, Settings, Sums};
-use crate::call_tree::Weight;
+use super::{
+    Error, Grain, Graphs, Grouping, Histogram, Key, KeyError, Layout, Member, Report, Settings, Sums, Zoom,
+};
+use crate::call_tree::{Weight, faded};
 
 /// The samples that agree in everything that the report looks at.
+#[derive(Clone)]
 pub(super) struct Bucket {
     pub context: ContextId,
     pub site: SiteId,
@@ -29,7 +32,7 @@ pub(super) struct Bucket {
 }
 
 /// The buckets, in the order of their first samples.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Buckets {
     list: Vec<Bucket>,
     /// The first bucket of each chain. Most chains have no other, and so are never hashed.
@@ -59,6 +62,7 @@ impl Buckets {
 }
 
 /// Gathers the samples of a report.
+#[derive(Clone)]
 pub struct Collector {
     settings: Settings,
     layout: Layout,
@@ -74,6 +78,7 @@ pub struct Collector {
     cpus: u64,
     /// How many samples were taken while several threads were running, and how many in all.
     parallel: (u64, u64),
+    has_faded: bool,
 }
 
 /// In thousandths, so that a period of 1 can be shared among threads.
@@ -130,7 +135,11 @@ impl Collector {
             switches: header.events.iter().any(|event| event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH)),
         };
         let layout = Layout::new(&settings.wishes, &offer)?;
-        let keys = Vec::from_iter(layout.keys().filter(|key| !key.is_per_frame()).cloned());
+        let mut keys = Vec::from_iter(layout.keys().filter(|key| !key.is_per_frame()).cloned());
+        keys.extend(settings.is_browsed.then_some(Key::Thread));
+        if !settings.parallelism.is_empty() && !offer.switches {
+            return Err(KeyError::NeedsSwitches("--parallelism".into()).into());
+        }
         let finds_parents = keys.contains(&Key::Parent);
         let shows_lines = settings.graphs.is_some_and(|grain| grain != Grain::Function)
             || layout.keys().any(|key| matches!(key, Key::SourceLine(_) | Key::SourceFile));
@@ -151,6 +160,7 @@ impl Collector {
             totals: Vec::new(),
             cpus: header.features.get::<CpuCounts>()?.unwrap_or_default().available.into(),
             parallel: (0, 0),
+            has_faded: false,
             settings,
             layout,
             counts_branches,
@@ -190,11 +200,12 @@ impl Collector {
             return;
         }
         let parent = self.chains.get(chain).parent;
+        let parallelism = u64::try_from(hit.running).unwrap_or(0).min(self.cpus).max(1);
         let is_admitted = settings.filter.admits_thread(hit.task, hit.comm, tables)
+            && (settings.parallelism.is_empty() || settings.parallelism.contains(&(parallelism as u32)))
             && (parent.is_some() || !settings.needs_parent);
         let is_wanted = is_admitted && self.sites[site].is_wanted;
         let is_in_total = is_wanted || !settings.relative;
-        let parallelism = u64::try_from(hit.running).unwrap_or(0).min(self.cpus).max(1);
         self.parallel = (self.parallel.0 + u64::from(parallelism > 1), self.parallel.1 + 1);
         let (mut weight, mut latency) =
             (Weight { period: hit.period, samples: 1 }, latency(hit, parallelism));
@@ -244,18 +255,57 @@ impl Collector {
         }
     }
 
+    /// Scales all that has been added by a number of eighths, so that a live view favours what is recent.
+    pub fn fade(&mut self, eighths: u8) {
+        // What the buckets lose by rounding must go from the totals too.
+        let mut rests = Vec::from_iter(self.totals.iter().map(|total| total.own.period));
+        let mut kept = vec![0_u64; rests.len()];
+        for Bucket { context, site, weight, latency, .. } in &mut self.buckets.list {
+            let (event, is_own) = (self.contexts.event(*context), u64::from(self.sites[*site].is_wanted));
+            rests[event] = rests[event].saturating_sub(weight.period * is_own);
+            weight.fade(eighths);
+            *latency = faded(*latency, eighths);
+            kept[event] = kept[event].saturating_add(weight.period * is_own);
+        }
+        for ((total, rest), kept) in self.totals.iter_mut().zip(rests).zip(kept) {
+            total.own = Weight {
+                period: faded(rest, eighths).saturating_add(kept),
+                samples: faded(total.own.samples, eighths),
+            };
+            total.latency = faded(total.latency, eighths);
+        }
+        self.has_faded = true;
+    }
+
     /// Sums the samples into rows.
-    pub fn finish(mut self, replay: &Replay) -> Report {
-        let header = replay.header();
-        self.totals.resize(header.events.len(), Sums::default());
+    pub fn finish(self, replay: &Replay) -> Report {
+        let histograms = self.histograms(replay, Zoom::default());
+        let naming = Naming { tables: replay.tables(), settings: &self.settings };
+        Report { histograms, graphs: Graphs::new(self.buckets.list, self.chains, &self.sites, naming) }
+    }
+
+    /// Sums the samples so far, or a part of them.
+    pub fn report(&self, replay: &Replay, zoom: Zoom) -> Report {
+        let naming = Naming { tables: replay.tables(), settings: &self.settings };
+        let graphs = Graphs::new(self.buckets.list.clone(), self.chains.clone(), &self.sites, naming);
+        Report { histograms: self.histograms(replay, zoom), graphs }
+    }
+
+    fn histograms(&self, replay: &Replay, zoom: Zoom) -> Vec<Histogram> {
+        let (header, mut layout) = (replay.header(), self.layout.clone());
+        let total = |event: usize| self.totals.get(event).copied().unwrap_or_default();
         // Where one thread ran at a time, latency says nothing that overhead doesn't.
         if self.parallel.0 * 100 <= self.parallel.1 && !self.settings.wishes.insists_on_latency() {
-            self.layout.columns.retain(|column| !column.is_latency());
+            layout.columns.retain(|column| !column.is_latency());
         }
         let naming = Naming { tables: replay.tables(), settings: &self.settings };
         let mut by_event = vec![Vec::new(); header.events.len()];
         for (index, bucket) in self.buckets.list.iter().enumerate() {
-            by_event[self.contexts.event(bucket.context)].push(index as u32);
+            if zoom.thread.is_none_or(|thread| thread == bucket.thread)
+                && (bucket.weight.period > 0 || !self.has_faded)
+            {
+                by_event[self.contexts.event(bucket.context)].push(index as u32);
+            }
         }
         let summer = Summer {
             buckets: &self.buckets.list,
@@ -263,17 +313,19 @@ impl Collector {
             sites: &self.sites,
             chains: &self.chains,
             naming,
+            dso: zoom.dso,
         };
         let histogram = |(mut events, group): (Vec<usize>, Option<Grouping>)| {
             if self.settings.skip_empty {
-                events.retain(|&event| self.totals[event].own.samples > 0 || !by_event[event].is_empty());
+                events.retain(|&event| total(event).own.samples > 0 || !by_event[event].is_empty());
             }
-            let layout = self.layout.for_events(&events);
+            let layout = layout.for_events(&events);
             let rows =
                 summer.rows(&layout, &Vec::from_iter(events.iter().map(|&event| &by_event[event][..])));
             let member = |&event: &usize| Member {
+                index: event,
                 name: header.events[event].name.clone(),
-                total: self.totals[event],
+                total: total(event),
             };
             (!events.is_empty()).then(|| Histogram {
                 events: events.iter().map(member).collect(),
@@ -281,10 +333,10 @@ impl Collector {
                 has_branches: self.counts_branches,
                 layout,
                 rows,
+                buckets: by_event[events[0]].clone(),
             })
         };
-        let histograms = self.groupings(header.events.len()).into_iter().filter_map(histogram).collect();
-        Report { histograms, graphs: Graphs::new(self.buckets.list, self.chains, &self.sites, naming) }
+        self.groupings(header.events.len()).into_iter().filter_map(histogram).collect()
     }
 
     /// The events of each histogram.

@@ -33,6 +33,7 @@ pub(super) struct Subject<'a> {
 }
 
 /// The distinct contexts. Each is an event's index, followed by a code for each key.
+#[derive(Clone)]
 pub(super) struct Contexts {
     keys: Vec<Key>,
     quantum: Nanos,

@@ -7,7 +7,7 @@ use dwell_replay::DsoId;
 use super::chains::Chains;
 use super::collect::Bucket;
 use super::sites::{Naming, Site, SiteId, Sites};
-use super::{Grain, Place, Row};
+use super::{Grain, Histogram, Place, Row};
 use crate::call_tree::{CallTree, LabelId, Threshold};
 
 /// A bucket's chain, from some site on.
@@ -46,7 +46,8 @@ pub struct Graphs {
 impl Graphs {
     pub(super) fn new(buckets: Vec<Bucket>, chains: Chains, sites: &Sites, naming: Naming) -> Self {
         let mut graphs = Self { buckets, chains, label_ids: Vec::new(), labels: Vec::new() };
-        let Some(grain) = naming.settings.graphs else { return graphs };
+        let grain = naming.settings.graphs.or(naming.settings.is_browsed.then_some(Grain::Function));
+        let Some(grain) = grain else { return graphs };
         let describe = |(index, site)| (describe(site, grain, naming), index);
         let mut described = Vec::from_iter(sites.all().iter().enumerate().map(describe));
         // perf shows the later of two equal branches first.
@@ -67,6 +68,32 @@ impl Graphs {
         };
         let label = |site: SiteId| self.label_ids[site.0 as usize];
         CallTree::grow(row.strands.iter().map(strand).collect(), label, threshold)
+    }
+
+    /// The callers of a row's function, the nearest first, and then what it calls. Chains must have been read
+    /// [from the caller](super::Direction::FromCaller). `None` if the row's function is not in its stacks.
+    pub fn around(&self, row: &Row, threshold: Threshold) -> Option<[CallTree; 2]> {
+        let label = |site: &SiteId| self.label_ids[site.0 as usize];
+        let (mut callers, mut callees) = (Vec::new(), Vec::new());
+        for bucket in row.strands.iter().map(|strand| &self.buckets[strand.bucket as usize]) {
+            let sites = self.chains.sites(bucket.chain);
+            let Some(at) = sites.iter().position(|site| label(site) == label(&row.site)) else { continue };
+            callers.push((Vec::from_iter(sites[..at].iter().rev().copied()), bucket.weight));
+            callees.push((&sites[at + 1..], bucket.weight));
+        }
+        let callers = Vec::from_iter(callers.iter().map(|(sites, weight)| (&sites[..], *weight)));
+        (!callees.is_empty())
+            .then(|| [callers, callees].map(|it| CallTree::grow(it, |site| label(&site), threshold)))
+    }
+
+    /// The tree of all of a histogram's samples. One that has no stack stands under its own function.
+    pub fn whole(&self, histogram: &Histogram, threshold: Threshold) -> CallTree {
+        let buckets = histogram.buckets.iter().map(|&bucket| &self.buckets[bucket as usize]);
+        let strands = buckets.map(|bucket| match self.chains.sites(bucket.chain) {
+            [] => (std::slice::from_ref(&bucket.site), bucket.weight),
+            sites => (sites, bucket.weight),
+        });
+        CallTree::grow(strands.collect(), |site: SiteId| self.label_ids[site.0 as usize], threshold)
     }
 
     /// What a line of a tree says.

@@ -27,10 +27,11 @@ pub use collect::Collector;
 pub use graphs::{Graphs, Label};
 pub use key::{Column, Key, KeyError, Measure, Spot, TraceField};
 pub use layout::{Layout, Wishes};
-pub use settings::{Direction, Error, Grain, Settings};
+pub use settings::{Direction, Error, Grain, Settings, Zoom};
 pub use value::{Place, Value};
 
-use dwell_format::CpuMode;
+use dwell_format::{CpuMode, Tid};
+use dwell_replay::FrameId;
 
 use crate::call_tree::Weight;
 
@@ -54,6 +55,8 @@ pub struct Histogram {
     pub layout: Layout,
     /// The rows of the top level, in order.
     pub rows: Vec<Row>,
+    /// Those of the leader.
+    buckets: Vec<u32>,
 }
 
 /// Why events are shown side by side.
@@ -70,6 +73,8 @@ pub enum Grouping {
 /// One event of a histogram.
 #[derive(Clone, Debug)]
 pub struct Member {
+    /// The event's index in the header.
+    pub index: usize,
     /// The event's name.
     pub name: String,
     /// All that percentages are shares of.
@@ -85,12 +90,17 @@ pub struct Row {
     pub sums: Vec<Sums>,
     /// Whose code its first sample was in. As in perf, a row that began as a caller counts as user code.
     pub mode: CpuMode,
-    /// The last name that the thread of its first sample had.
+    /// The thread of its first sample.
+    pub thread: Tid,
+    /// Where in that sample's stack the row is.
+    pub frame: FrameId,
+    /// The last name that its thread had.
     pub thread_name: Box<[u8]>,
     /// Those of its binaries in which its first sample had no symbol.
     pub unnamed: Vec<Spot>,
     /// The rows of the next level, in order.
     pub rows: Vec<Row>,
+    site: sites::SiteId,
     strands: Vec<graphs::Strand>,
 }
 
@@ -141,6 +151,13 @@ impl Sums {
             Measure::User => self.user,
             Measure::Samples => self.own.samples,
         }
+    }
+}
+
+impl Row {
+    /// Whether it has a call graph.
+    pub fn has_stacks(&self) -> bool {
+        !self.strands.is_empty()
     }
 }
 

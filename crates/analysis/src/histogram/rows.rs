@@ -1,6 +1,7 @@
 //! From buckets to rows.
 
 use dwell_format::{CpuMode, Tid};
+use dwell_replay::DsoId;
 use hashbrown::HashMap;
 
 use super::chains::Chains;
@@ -18,6 +19,8 @@ pub(super) struct Summer<'a> {
     pub sites: &'a Sites,
     pub chains: &'a Chains,
     pub naming: Naming<'a>,
+    /// The only binary that has rows.
+    pub dso: Option<DsoId>,
 }
 
 /// A row that is being summed.
@@ -29,6 +32,7 @@ pub(super) struct Tally {
     pub thread: Tid,
     /// The length of the longest stack in its call graph.
     pub depth: usize,
+    site: SiteId,
     mode: CpuMode,
     unnamed: Vec<Spot>,
     strands: Vec<Strand>,
@@ -68,6 +72,9 @@ impl Summer<'_> {
                 values: tally.values.split_off(above),
                 sums: tally.sums,
                 thread_name: last_name(self.naming.tables, tally.thread).into(),
+                thread: tally.thread,
+                frame: self.sites[tally.site].frame,
+                site: tally.site,
                 mode: tally.mode,
                 unnamed: tally.unnamed,
                 strands: tally.strands,
@@ -112,7 +119,7 @@ impl Summer<'_> {
 
 impl Level<'_> {
     fn add(&mut self, member: usize, index: u32) {
-        let Summer { buckets, sites, chains, naming, .. } = self.summer;
+        let Summer { buckets, sites, chains, naming, dso, .. } = self.summer;
         let bucket = &buckets[index as usize];
         let chain = chains.sites(bucket.chain);
         let has_graph = self.has_graphs && member == 0;
@@ -125,14 +132,17 @@ impl Level<'_> {
                 }
             }
         };
-        if sites[bucket.site].is_wanted {
+        let is_wanted = |site: SiteId| {
+            sites[site].is_wanted && dso.is_none_or(|dso| sites[site].dso(naming.tables) == Some(dso))
+        };
+        if is_wanted(bucket.site) {
             let tally = self.tally(bucket, bucket.site, None);
             let mode = naming.tables.frame(sites[bucket.site].frame).mode;
             tally.sums[member].add_own(bucket.weight, bucket.latency, mode);
             charge(tally, 0);
         }
         if naming.settings.has_children() {
-            for (skipped, &site) in chain.iter().enumerate().filter(|(_, site)| sites[**site].is_wanted) {
+            for (skipped, &site) in chain.iter().enumerate().filter(|(_, site)| is_wanted(**site)) {
                 charge(self.tally(bucket, site, Some(skipped)), skipped);
             }
         }
@@ -165,6 +175,7 @@ impl Level<'_> {
                     sums: vec![Sums::default(); self.members],
                     thread: bucket.thread,
                     depth: 0,
+                    site,
                     mode: self.summer.mode(bucket, skipped),
                     unnamed: self.keys.iter().filter_map(unnamed).collect(),
                     strands: Vec::new(),

@@ -1,7 +1,7 @@
 //! What to sum, and how.
 
-use dwell_format::Nanos;
-use dwell_replay::Filter;
+use dwell_format::{CpuMode, Nanos, Tid};
+use dwell_replay::{DsoId, Filter};
 use regex_lite::Regex;
 
 use super::{KeyError, Wishes};
@@ -47,6 +47,20 @@ pub struct Settings {
     pub ignore_callees: Option<Regex>,
     /// The length of the intervals of the time key.
     pub time_quantum: Nanos,
+    /// Keep only the samples during which so many threads were running. Empty keeps all.
+    pub parallelism: Vec<u32>,
+    /// Leave out the code of these modes.
+    pub hidden_modes: Vec<CpuMode>,
+    /// Keep what a browser needs: threads apart, for a [`Zoom`], and labels even without graphs.
+    pub is_browsed: bool,
+}
+
+/// A part of what was collected. Its percentages are still of the whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Zoom {
+    pub thread: Option<Tid>,
+    pub dso: Option<DsoId>,
 }
 
 impl Default for Settings {
@@ -71,6 +85,9 @@ impl Default for Settings {
             needs_parent: false,
             ignore_callees: None,
             time_quantum: Nanos(100_000_000),
+            parallelism: Vec::new(),
+            hidden_modes: Vec::new(),
+            is_browsed: false,
         }
     }
 }

@@ -34,7 +34,7 @@ type Expansion = Range<u32>;
 type Name = Arc<[u8]>;
 
 /// The sites so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sites {
     tells_lines_apart: bool,
     /// By function, and the names that are inlined there. Empty if lines are told apart.
@@ -215,6 +215,7 @@ impl Site {
             Place::Address(address) => *wanted == format!("{address:#018x}").as_bytes(),
         };
         (dsos.is_empty() || dso.is_some_and(|dso| dsos.contains(&dso.name) || dsos.contains(&dso.path)))
+            && !settings.hidden_modes.contains(&tables.frame(self.frame).mode)
             && (symbols.is_empty() || symbols.iter().any(is_it))
             && settings
                 .symbol_part

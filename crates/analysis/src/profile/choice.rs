@@ -54,7 +54,7 @@ pub(super) struct Part {
 }
 
 /// Whether an event's samples weigh anything. Some only carry notes.
-pub(super) fn is_profiled(event: &Event) -> bool {
+pub fn is_profiled(event: &Event) -> bool {
     !event.attr.is_software(software::DUMMY) && event.name != wait_notes::EVENT && event.name != STRINGS_EVENT
 }
 

@@ -24,9 +24,10 @@ mod names;
 mod placing;
 mod stream;
 
-pub use choice::{Choice, Error, Unit};
+pub use choice::{Choice, Error, Unit, is_profiled};
 pub use collect::{Collector, Settings};
 pub use flame::{Block, Flame};
+pub(crate) use names::GENERATED;
 pub use names::{Detail, Function, FunctionId, Location, LocationId, Names};
 pub use stream::{Sample, Stream};
 
@@ -95,7 +96,7 @@ pub enum State {
 impl State {
     /// Of a sample that is a wait.
     fn of_wait(batch: &Batch, hit: &Hit, tables: &Tables) -> Self {
-        kind_of_wait(names::frames_of(batch, hit, tables), tables).map_or(Self::Runnable, Self::Blocked)
+        kind_of_wait(batch.stack(hit, tables), tables).map_or(Self::Runnable, Self::Blocked)
     }
 
     /// Its name in output.
@@ -152,16 +153,21 @@ impl Profile {
         rests
     }
 
-    /// Each thread under the last name that it had, and for each of [`Self::threads`] its place among those.
+    /// Each thread under the name that has the most weight, and for each of [`Self::threads`] its place among those.
     pub fn tasks(&self) -> (Vec<&Thread>, Vec<usize>) {
-        let (mut tasks, mut places) = (Vec::new(), hashbrown::HashMap::new());
-        let mut indices = Vec::with_capacity(self.threads.len());
-        for thread in &self.threads {
-            let index = *places.entry(thread.task).or_insert(tasks.len());
-            tasks.resize(tasks.len().max(index + 1), thread);
-            tasks[index] = thread;
-            indices.push(index);
-        }
-        (tasks, indices)
+        let mut weights = vec![0.0; self.threads.len()];
+        self.entries.iter().for_each(|entry| weights[entry.thread as usize] += entry.weight.period as f64);
+        let (mut heaviest, mut places) = (Vec::new(), hashbrown::HashMap::new());
+        let place = |(index, thread): (usize, &Thread)| {
+            let place = *places.entry(thread.task).or_insert(heaviest.len());
+            match heaviest.get_mut(place) {
+                None => heaviest.push(index),
+                Some(known) if weights[*known] < weights[index] => *known = index,
+                Some(_) => {}
+            }
+            place
+        };
+        let places = self.threads.iter().enumerate().map(place).collect();
+        (heaviest.into_iter().map(|index| &self.threads[index]).collect(), places)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dwell_format::CpuMode;
-use dwell_replay::{Batch, DsoId, DsoKind, FrameId, Hit, StackId, Tables};
+use dwell_replay::{Batch, DsoId, DsoKind, FrameId, Hit, Tables};
 use hashbrown::HashMap;
 
 /// What stands for the binary of generated code, whose own name has a pid in it.
@@ -64,11 +64,6 @@ pub struct Names {
     expanded: Vec<LocationId>,
 }
 
-/// A sample's frames, leaf first, whether or not its replay interns stacks.
-pub(super) fn frames_of<'a>(batch: &'a Batch, hit: &Hit, tables: &'a Tables) -> &'a [FrameId] {
-    if hit.stack == StackId::EMPTY { batch.frames(hit) } else { tables.stack(hit.stack) }
-}
-
 impl Names {
     /// No names yet.
     pub fn new(detail: Detail) -> Self {
@@ -106,7 +101,7 @@ impl Names {
     /// sampled even if the call chain doesn't, as `report` has it.
     #[inline]
     pub fn stack(&mut self, batch: &Batch, hit: &Hit, tables: &Tables, out: &mut Vec<LocationId>) {
-        let frames = frames_of(batch, hit, tables);
+        let frames = batch.stack(hit, tables);
         self.chain(frames, tables, out);
         let mut outermost = |frame| {
             let first = self.expansion(frame, tables).start;

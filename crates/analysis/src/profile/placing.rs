@@ -7,7 +7,6 @@ use dwell_format::{Nanos, Tid};
 use dwell_replay::{Batch, Hit, Slices, Tables};
 use hashbrown::HashMap;
 
-use super::names::frames_of;
 use super::{LocationId, Moment, Names, Profile, State};
 use crate::why::{Kind, kind_of_call};
 
@@ -37,7 +36,7 @@ impl Placing {
     pub fn note(&mut self, batch: &Batch, hit: &Hit, names: &mut Names, tables: &Tables) {
         match Note::parse(batch.sample(hit).raw) {
             Ok(Some(Note::Site { number, call, .. })) => {
-                let (frames, mut stack) = (frames_of(batch, hit, tables), Vec::new());
+                let (frames, mut stack) = (batch.stack(hit, tables), Vec::new());
                 names.chain(frames, tables, &mut stack);
                 self.sites.insert(
                     number,

@@ -1,8 +1,10 @@
 //! The commands, one module each.
 
+mod annotate;
 mod archive;
 mod buildid;
 mod data;
+mod diff;
 mod evlist;
 mod export;
 mod inject;
@@ -11,6 +13,7 @@ mod record;
 mod report;
 mod script;
 mod stat;
+mod top;
 mod trace;
 mod why;
 
@@ -28,10 +31,12 @@ type Run = fn(Vec<OsString>) -> Result<ExitCode>;
 
 /// Each command's name, summary and entry point.
 const COMMANDS: &[(&str, &str, Run)] = &[
+    ("annotate", "Show sampled functions by instruction and source line", annotate::run),
     ("archive", "Bundle a recording with all that names its frames", archive::run),
     ("buildid-cache", "Add, list and remove cached copies of binaries", buildid::cache::run),
     ("buildid-list", "List the build ids in a recording", buildid::list::run),
     ("data", "Repair a recording that was killed or cut, or convert one to JSON", data::run),
+    ("diff", "Compare recordings", diff::run),
     ("evlist", "List the events of a recording", evlist::run),
     ("export", "Write a flame graph, a web page, or a profile for another tool", export::run),
     ("help", "Show the commands, or one command's flags", help),
@@ -41,6 +46,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("report", "Sum a recording's samples by function, thread or any other key", report::run),
     ("script", "Print each sample of a recording", script::run),
     ("stat", "Count the events of a command, processes or CPUs", stat::run),
+    ("top", "Show where samples fall, as they come", top::run),
     ("trace", "Show system calls as they happen, or record them", trace::run),
     ("version", "Show dwell's version", version),
     ("why", "Say where the wall-clock time went, and what caused it", why::run),

@@ -50,10 +50,7 @@ impl Input {
                 set(&mut input.replay.max_stack, value.parse::<usize>()?)
             })
             .switch("--inline", "Show inlined functions as frames", |input, on| input.inline = Some(on))
-            .switch("--demangle", "Demangle symbols [on]", |input, on| input.replay.demangle = on)
-            .switch("--demangle-kernel", "Demangle the kernel's symbols", |input, on| {
-                input.replay.demangle_kernel = on
-            })
+            .include(Self::demangling_flags(), |input| input)
             .value(
                 "--unwind-style STYLE",
                 "libdw or libunwind: each selects dwell's own unwinder",
@@ -67,6 +64,14 @@ impl Input {
                 bail!("dwell does not decode hardware trace")
             })
             .negated(|_| ())
+    }
+
+    pub fn demangling_flags() -> Table<Self> {
+        Table::<Self>::shared()
+            .switch("--demangle", "Demangle symbols [on]", |input, on| input.replay.demangle = on)
+            .switch("--demangle-kernel", "Demangle the kernel's symbols", |input, on| {
+                input.replay.demangle_kernel = on
+            })
     }
 
     /// Whether any flag chooses among the samples.

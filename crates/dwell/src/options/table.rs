@@ -123,6 +123,31 @@ impl<T: 'static> Table<T> {
         self
     }
 
+    /// Gives a flag another letter.
+    pub fn with_letter(mut self, long: &str, letter: char) -> Self {
+        self.flags
+            .iter_mut()
+            .filter(|flag| flag.long == Some(long))
+            .for_each(|flag| flag.short = Some(letter));
+        self
+    }
+
+    /// Leaves out a flag, by its long name.
+    pub fn without(mut self, long: &str) -> Self {
+        self.flags.retain(|flag| flag.long != Some(long));
+        self
+    }
+
+    /// Keeps only some flags, by their long names or lone letters, with blanks between them.
+    pub fn only(mut self, names: &str) -> Self {
+        let is_named = |flag: &Flag<T>, name: &str| {
+            flag.long.map_or(name.parse().ok() == flag.short, |long| long == name)
+        };
+        self.flags.retain(|flag| names.split(' ').any(|name| is_named(flag, name)));
+        debug_assert_eq!(self.flags.len(), names.split(' ').count(), "one of {names} is not declared");
+        self
+    }
+
     /// Adds the flags of another table, which change one `part` of the options.
     pub fn include<P: 'static>(mut self, other: Table<P>, part: fn(&mut T) -> &mut P) -> Self {
         for Flag { short, long, placeholder, help, takes, negatable, apply } in other.flags {

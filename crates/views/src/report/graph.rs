@@ -54,7 +54,8 @@ pub enum Unit {
     Count,
 }
 
-struct Shown<'a>(&'a Label);
+/// The text of a line of a call graph.
+pub struct Shown<'a>(pub &'a Label);
 
 impl Display for Shown<'_> {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {

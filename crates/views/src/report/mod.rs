@@ -9,13 +9,15 @@ mod threads;
 use std::io::{self, Write};
 
 use dwell_analysis::histogram::{Grouping, Histogram, Key, Report};
-pub use graph::{GraphStyle, Shape, Unit};
+pub use graph::{GraphStyle, Shape, Shown, Unit};
+pub(crate) use table::KeyColumns;
+pub use table::{Line, Lines, write_rows};
 pub use threads::write_thread_counts;
 
 use crate::plain::{Plain, joined};
 
 /// How to lay a report out.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Style {
     /// Leave out everything but the rows.
     pub quiet: bool,
@@ -48,7 +50,7 @@ pub struct Style {
 const TIP: &str = "Tip: dwell record --off-cpu also records the time that threads spend waiting";
 
 /// The text of a percentage: red from 5%, and green above 0.5%.
-fn colored(text: String, percent: f64, has_color: bool) -> String {
+pub(crate) fn colored(text: String, percent: f64, has_color: bool) -> String {
     match has_color {
         true if percent >= 5.0 => format!("\x1b[31m{text}\x1b[m"),
         true if percent > 0.5 => format!("\x1b[32m{text}\x1b[m"),
@@ -111,7 +113,7 @@ fn write_totals(out: &mut impl Write, histogram: &Histogram, style: &Style) -> i
 }
 
 /// A count such as `999 ` or `12K`.
-fn abridged(mut count: u64) -> String {
+pub fn abridged(mut count: u64) -> String {
     let mut unit = ' ';
     for larger in ['K', 'M', 'G'] {
         if count > 1000 {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use dwell_analysis::histogram::{Column, Graphs, Histogram, Measure, Row};
+use dwell_analysis::histogram::{Column, Graphs, Histogram, Key, Measure, Row};
 use rayon::prelude::*;
 
 use super::columns::{Laid, lay_out};
@@ -28,8 +28,7 @@ pub(super) fn write(
     graphs: &Graphs,
     style: &Style,
 ) -> io::Result<()> {
-    let separator = style.separator.as_deref().unwrap_or("  ");
-    let table = Table { histogram, graphs, style, columns: lay_out(histogram, style), separator };
+    let table = Table::new(histogram, graphs, style);
     if !style.quiet {
         out.write_all(if style.hierarchy { table.nested_headings() } else { table.headings() }.as_bytes())?;
     }
@@ -46,12 +45,100 @@ pub(super) fn write(
     Ok(())
 }
 
+/// Writes the first `most` rows, with their graphs and without headings.
+pub fn write_rows(
+    out: &mut impl Write,
+    histogram: &Histogram,
+    graphs: &Graphs,
+    style: &Style,
+    most: usize,
+) -> io::Result<()> {
+    let (table, mut text) = (Table::new(histogram, graphs, style), Vec::new());
+    histogram
+        .rows
+        .iter()
+        .filter(|row| table.is_shown(row))
+        .take(most)
+        .for_each(|row| table.row(&mut text, row, 0));
+    out.write_all(&text)
+}
+
+/// A table without its graphs, for a browser.
+pub struct Lines {
+    /// The titles of the columns.
+    pub heading: String,
+    /// For the rows that reach the style's limit.
+    pub rows: Vec<Line>,
+}
+
+/// The text of a row.
+pub struct Line {
+    /// The row's index among its siblings.
+    pub index: usize,
+    /// All its cells.
+    pub text: String,
+    /// The cells of its keys alone, which tell it from its siblings.
+    pub keys: String,
+    /// The rows of the next level.
+    pub rows: Vec<Line>,
+}
+
+impl Lines {
+    /// Lays a histogram out.
+    pub fn new(histogram: &Histogram, graphs: &Graphs, style: &Style) -> Self {
+        let table = Table::new(histogram, graphs, style);
+        let headings = if style.hierarchy { table.nested_headings() } else { table.headings() };
+        let heading = headings.lines().next().unwrap_or_default().replacen('#', " ", 1);
+        Self { heading, rows: table.lines(&histogram.rows, 0) }
+    }
+}
+
+/// The columns of keys, for a table that has figures of its own.
+pub(crate) struct KeyColumns<'a>(Vec<Laid<'a>>, Option<&'a Column>);
+
+impl<'a> KeyColumns<'a> {
+    pub fn new(histogram: &'a Histogram, style: &'a Style) -> Self {
+        let is_key = |laid: &Laid| matches!(laid.column, Column::Key(key) if *key != Key::Ipc);
+        let last = histogram.layout.columns.iter().rfind(|column| **column != Column::Key(Key::Ipc));
+        Self(lay_out(histogram, style).into_iter().filter(is_key).collect(), last)
+    }
+
+    pub fn headings(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(Laid::heading)
+    }
+
+    pub fn cells(&self, row: &Row) -> impl Iterator<Item = String> {
+        self.0.iter().map(move |laid| {
+            let mut cell = String::new();
+            laid.cell(row, &mut cell);
+            pad(&mut cell, 0, if self.1 == Some(laid.column) { 0 } else { laid.width() });
+            cell
+        })
+    }
+}
+
 fn pad(line: &mut String, start: usize, width: usize) {
     let used = line[start..].chars().count();
     line.extend(std::iter::repeat_n(' ', width.saturating_sub(used)));
 }
 
-impl Table<'_> {
+impl<'t> Table<'t> {
+    fn new(histogram: &'t Histogram, graphs: &'t Graphs, style: &'t Style) -> Self {
+        let separator = style.separator.as_deref().unwrap_or("  ");
+        Self { histogram, graphs, style, columns: lay_out(histogram, style), separator }
+    }
+
+    fn lines(&self, rows: &[Row], level: usize) -> Vec<Line> {
+        let line = |(index, row): (usize, &Row)| {
+            let mut keys = String::new();
+            self.cells(row, self.keys(level), &mut keys);
+            let keys = joined(keys.split_whitespace(), " ");
+            let text = if self.style.hierarchy { self.nested_line(row, level) } else { self.line(row) };
+            Line { index, text, keys, rows: self.lines(&row.rows, level + 1) }
+        };
+        rows.iter().enumerate().filter(|(_, row)| self.is_shown(row)).map(line).collect()
+    }
+
     fn headings(&self) -> String {
         let titles = joined(self.columns.iter().map(Laid::heading), self.separator);
         if self.style.separator.is_some() {

@@ -21,7 +21,7 @@ use dwell_format::{Header, SampleType};
 use dwell_sys::{Exit, Signal, Signals, Workload, WorkloadOutput};
 use dwell_views::attr_text::Names;
 
-pub use options::Options;
+pub use options::{Options, live_flags};
 use output::Output;
 pub use sample_flags::ring_pages;
 pub use timing::Timing;
@@ -74,12 +74,8 @@ pub struct Ended {
 /// Makes a whole recording.
 pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
     let selections = selections(&options.events)?;
-    if options.subject.all_cpus && options.subject.attaches() {
-        warn(options, vec!["-p and -t override -a: other processes are not recorded".into()]);
-    }
     let mut output = Output::prepare(options)?;
-    let (rules, mut settings) = (options.timing.rules()?, settings(options));
-    settings.cgroups = options.scope.cgroups(selections.iter().map(|it| it.group.events.len()).sum())?;
+    let rules = options.timing.rules()?;
     let signals = Signals::catch_endings_and(Option::as_slice(&options.timing.switch.map(|_| Signal::USR2)))?;
     let workload_output = if output.is_stdout() || options.keeps_stdout {
         WorkloadOutput::Stderr
@@ -88,10 +84,7 @@ pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
     };
     let mut workload =
         (!command.is_empty()).then(|| Workload::spawn(command, workload_output)).transpose()?;
-    let target = options.scope.target(&options.subject, workload.as_ref())?;
-    let sources = sources(options, &target, &settings)?;
-    let mut recorder = Recorder::open(&selections, target, settings, sources)?;
-    warn(options, recorder.take_warnings());
+    let mut recorder = open(options, &selections, settings(options), workload.as_ref())?;
     let features = recorder.features_mut();
     dwell_capture::host::describe(features);
     features.set(&CommandLine(std::env::args_os().map(OsString::into_vec).collect()));
@@ -103,6 +96,32 @@ pub fn capture(options: &Options, command: &[OsString]) -> Result<Ended> {
         .map_err(|error| output.withdraw(error))?;
     let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
     Ok(Ended { ending, exit })
+}
+
+/// A recorder whose records are to be read as they come.
+pub fn open_live(options: &Options) -> Result<Recorder> {
+    let settings =
+        Settings { is_split: options.off_cpu, in_order: true, holds_files: false, ..settings(options) };
+    let mut recorder = open(options, &selections(&options.events)?, settings, None)?;
+    dwell_capture::host::describe(recorder.features_mut());
+    Ok(recorder)
+}
+
+fn open(
+    options: &Options,
+    selections: &[Selection],
+    mut settings: Settings,
+    workload: Option<&Workload>,
+) -> Result<Recorder> {
+    if options.subject.all_cpus && options.subject.attaches() {
+        warn(options, vec!["-p and -t override -a: other processes are not recorded".into()]);
+    }
+    settings.cgroups = options.scope.cgroups(selections.iter().map(|it| it.group.events.len()).sum())?;
+    let target = options.scope.target(&options.subject, workload)?;
+    let sources = sources(options, &target, &settings)?;
+    let mut recorder = Recorder::open(selections, target, settings, sources)?;
+    warn(options, recorder.take_warnings());
+    Ok(recorder)
 }
 
 /// The header is written first, so that a disk with no room costs neither a run nor an earlier file.
@@ -123,7 +142,7 @@ fn record(
     Ok(ending)
 }
 
-fn conflict(options: &Options) -> Option<&'static str> {
+pub fn conflict(options: &Options) -> Option<&'static str> {
     let conflicts = [
         (options.frequency.is_some() && options.period.is_some(), "-F and -c cannot be used together"),
         (options.off_cpu_threshold.is_some() && !options.off_cpu, "--off-cpu-thresh needs --off-cpu"),

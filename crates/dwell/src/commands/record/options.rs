@@ -40,7 +40,7 @@ pub struct Options {
     pub keeps_stdout: bool,
 }
 
-const LACKING: &str = "-r --realtime, -S --snapshot, --affinity, --aux-sample, --debuginfod, --kcore, --latency, \
+const LACKING: &str = "-r --realtime, -S --snapshot, --affinity, --aux-sample, --debuginfod, --kcore, \
     --mmap-flush, --num-thread-synthesize, --proc-map-timeout, --setup-filter, --switch-output-event, \
     --tail-synthesize, --timestamp-boundary, --vmlinux";
 
@@ -55,6 +55,13 @@ pub fn table(command: &'static str, summary: &str, events_help: &'static str) ->
         .include(output_flags(), |options| options)
         .lacking(LACKING)
         .ends_at_operand()
+}
+
+/// Those that `top` has too.
+pub fn live_flags() -> Table<Options> {
+    let names = "all-cpus cpu pid tid no-inherit cgroup uid event filter freq count off-cpu mmap-pages g call-graph \
+        all-user all-kernel all-cgroups";
+    table("", "", "Sample these events, not cycles").only(names)
 }
 
 fn event_flags() -> Table<Options> {

@@ -117,6 +117,9 @@ fn sideband_flags() -> Table<Settings> {
         .switch("--switch-events", "Record context switches", |it, on| {
             it.extra_records.set(AttrFlags::CONTEXT_SWITCH, on);
         })
+        .switch("--latency", "The same, for report --latency", |it, on| {
+            it.extra_records.set(AttrFlags::CONTEXT_SWITCH, on);
+        })
         .switch("--namespaces", "Record each thread's namespaces", |it, on| {
             it.extra_records.set(AttrFlags::NAMESPACES, on);
         })

@@ -27,6 +27,13 @@ impl Default for CallGraph {
     }
 }
 
+impl CallGraph {
+    /// Whether it asks for a form that the browser, which shows both callers and callees in percent, lacks.
+    pub fn is_for_text(&self) -> bool {
+        self.style.shape != Shape::Graph || self.style.unit != Unit::Percent || self.style.limit.is_some()
+    }
+}
+
 enum Word {
     None,
     Shape(Shape),

@@ -9,12 +9,16 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+pub use call_graph::percentage;
 use dwell_analysis::histogram::Collector;
 use dwell_analysis::thread_counts::ThreadCounts;
 use dwell_format::{AttrFlags, Reader};
+use dwell_tui::Styles;
 use dwell_views::{header, report};
 use options::Options;
+pub use options::{fixed_keys, is_relative, layout_flags, separator, summing_flags};
 
+use crate::browse::browse;
 use crate::input::Session;
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -28,8 +32,11 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 fn profile(options: Options, reader: Reader) -> Result<()> {
-    let Options { input, mut settings, mut style, thread_counts, .. } = options;
+    let Options { input, mut settings, mut style, thread_counts, browser, .. } = options;
     let mut session = Session::new(&input, reader)?;
+    if let Some(styles) = browser {
+        return browse(session, settings, Styles { table: style, ..styles }, false);
+    }
     let mut counts = thread_counts.then(ThreadCounts::default);
     let has_counts =
         session.replay.header().events.iter().any(|it| it.attr.flags.contains(AttrFlags::INHERIT_STAT));

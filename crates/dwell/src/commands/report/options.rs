@@ -1,16 +1,18 @@
 //! The flags of `dwell report`.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, bail, ensure};
 use dwell_analysis::histogram::{Direction, Key, MEMORY_SORT, Settings, Spot};
 use dwell_format::Nanos;
+use dwell_replay::Filter;
+use dwell_tui::Styles;
 use dwell_views::report::Style;
 
 use super::call_graph::{CallGraph, percentage};
 use super::structure::Structure;
+use crate::browse::{Interface, code_flags};
 use crate::input::{HeaderFlags, Input};
 use crate::options::{Stop, Table, Value, set};
 
@@ -27,8 +29,10 @@ pub struct Options {
     pub header: HeaderFlags,
     pub structure: Structure,
     pub thread_counts: bool,
-    /// Unless this is given, a terminal gets color.
-    color: Option<bool>,
+    /// Present if the report is to be browsed, and not written. It lacks the table's style.
+    pub browser: Option<Styles>,
+    interface: Interface,
+    code: Styles,
 }
 
 impl Options {
@@ -47,20 +51,34 @@ impl Options {
         if options.settings.wishes.memory && options.settings.branches == Some(true) {
             bail!(Stop::Mistake("--mem-mode and --branch-stack can't be used together".into()));
         }
+        let Self { style, header, structure, thread_counts, call_graph, .. } = &options;
+        let text_flags = [
+            (style.quiet, "-q"),
+            (style.separator.is_some(), "-t"),
+            (*thread_counts, "-T"),
+            (header.is_shown(), "--header"),
+            (structure.is_wanted(), "-D or --stats"),
+            (call_graph.is_for_text(), "this kind of call graph"),
+        ];
+        if options
+            .interface
+            .browses(text_flags.into_iter().find_map(|(is_given, flag)| is_given.then_some(flag)))?
+        {
+            options.code.disassembler.keeps_mangled = !options.input.replay.demangle;
+            options.browser = Some(options.code.clone());
+            options.call_graph.direction = Some(Direction::FromCaller);
+        } else if options.code != Styles::default() {
+            bail!(Stop::Mistake("the flags for code need the terminal's browser, or dwell annotate".into()));
+        }
         options.settle();
         Ok(options)
     }
 
     /// Works out what depends on several flags.
     fn settle(&mut self) {
-        let Self { input, settings, style, call_graph, thread_counts, color, .. } = self;
+        let Self { input, settings, style, call_graph, thread_counts, interface, .. } = self;
         input.replay.sideband |= *thread_counts;
-        let suits_color = || {
-            io::stdout().is_terminal()
-                && std::env::var_os("NO_COLOR").is_none()
-                && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
-        };
-        style.color = color.unwrap_or_else(suits_color);
+        style.color = interface.has_color();
         let wishes = &mut settings.wishes;
         wishes.hierarchy = style.hierarchy;
         style.memory_sort = wishes.memory.then(|| match wishes.sort.as_deref() {
@@ -80,17 +98,34 @@ impl Options {
         // A thread still runs for a moment after its exit is recorded.
         input.replay.keep_exited = true;
         settings.inline = input.inline.unwrap_or(true);
-        let filter = &input.filter;
-        let lists = [
-            (Key::Dso(Spot::Sampled), &filter.dsos),
-            (Key::Comm, &filter.comms),
-            (Key::Symbol(Spot::Sampled), &filter.symbols),
-        ];
-        let fixed = lists.into_iter().filter(|(_, names)| names.len() == 1);
-        style.fixed = fixed.map(|(key, names)| (key, names[0].clone())).collect();
-        style.filters_dsos = !filter.dsos.is_empty();
+        style.fixed = fixed_keys(&input.filter);
+        style.filters_dsos = !input.filter.dsos.is_empty();
         style.time_slices = input.times_as_given.clone();
     }
+}
+
+/// The keys that a filter leaves with one value.
+pub fn fixed_keys(filter: &Filter) -> Vec<(Key, Vec<u8>)> {
+    let lists = [
+        (Key::Dso(Spot::Sampled), &filter.dsos),
+        (Key::Comm, &filter.comms),
+        (Key::Symbol(Spot::Sampled), &filter.symbols),
+    ];
+    lists
+        .into_iter()
+        .filter(|(_, names)| names.len() == 1)
+        .map(|(key, names)| (key, names[0].clone()))
+        .collect()
+}
+
+pub fn is_relative(value: &Value) -> Result<bool> {
+    ensure!(matches!(value.text()?, "absolute" | "relative"), "expected absolute or relative");
+    Ok(value.text()? == "relative")
+}
+
+pub fn separator(value: &Value) -> Result<String> {
+    ensure!(value.text()? != ".", "a dot stands for the separator inside names");
+    Ok(value.text()?.to_owned())
 }
 
 fn table() -> Table<Options> {
@@ -101,20 +136,8 @@ fn table() -> Table<Options> {
         .include(layout_flags(), |options| &mut options.style)
         .include(HeaderFlags::flags(), |options| &mut options.header)
         .include(Structure::flags(), |options| &mut options.structure)
-        .switch("--stdio", "Write the table as text", |_, _| ())
-        .following(
-            "--stdio-color WHEN",
-            "Color percentages: always, never or auto [auto]",
-            |options, value| {
-                let color = match value.map_or(Ok("always"), Value::text)? {
-                    "always" => Some(true),
-                    "never" => Some(false),
-                    "auto" => None,
-                    _ => bail!("expected always, never or auto"),
-                };
-                set(&mut options.color, color)
-            },
-        )
+        .include(Interface::flags(), |options| &mut options.interface)
+        .include(code_flags(), |options| &mut options.code)
         .switch("-T --threads", "Add each thread's counts, which record -s stores", |it, on| {
             it.thread_counts = on
         })
@@ -133,15 +156,13 @@ fn table() -> Table<Options> {
             set(&mut options.call_graph.style.threshold, options.style.percent_limit)
         })
         .lacking(
-            "-v --verbose, -m --modules, -M --disassembler-style, --addr2line, --addr2line-style, \
-             --asm-raw, --branch-history, --disable-order, --objdump, --parallelism, \
-             --percent-type, --prefix, --prefix-strip, --pretty, --samples, --show-on-off-events, \
-             --show-ref-call-graph, --socket-filter, --source, --stitch-lbr, --switch-off, \
-             --switch-on, --total-cycles, --tui, --gtk, --ignore-vmlinux",
+            "-v --verbose, -m --modules, --addr2line, --addr2line-style, --branch-history, --disable-order, \
+             --prefix, --prefix-strip, --pretty, --samples, --show-on-off-events, --show-ref-call-graph, \
+             --socket-filter, --stitch-lbr, --switch-off, --switch-on, --total-cycles, --gtk, --ignore-vmlinux",
         )
 }
 
-fn summing_flags() -> Table<Settings> {
+pub fn summing_flags() -> Table<Settings> {
     Table::<Settings>::shared()
         .value(
             "-s --sort KEY,...",
@@ -161,6 +182,14 @@ fn summing_flags() -> Table<Settings> {
         .switch("--latency", "Order rows by their share of wall-clock time", |it, on| {
             it.wishes.latency_first = on
         })
+        .value(
+            "--parallelism LIST",
+            "Keep samples taken while so many threads ran, as in 1,4-8",
+            |it, value| {
+                let levels = dwell_sys::cpus::parse_list(value.text()?).filter(|levels| !levels.contains(&0));
+                set(&mut it.parallelism, levels.context("expected numbers from 1, as in 1,4-8")?)
+            },
+        )
         .switch("--raw-trace", "Show tracepoint fields as they are stored", |it, on| it.wishes.raw_trace = on)
         .switch("--full-source-path", "Show source files with their directories", |it, on| it.full_paths = on)
         .switch("-b --branch-stack", "Count taken branches [on if recorded]", |it, on| it.branches = Some(on))
@@ -177,10 +206,7 @@ fn summing_flags() -> Table<Settings> {
         .value(
             "--percentage HOW",
             "Of all samples (absolute), or of those kept (relative)",
-            |settings, value| {
-                ensure!(matches!(value.text()?, "absolute" | "relative"), "expected absolute or relative");
-                set(&mut settings.relative, value.text()? == "relative")
-            },
+            |settings, value| set(&mut settings.relative, is_relative(value)?),
         )
         .value("-p --parent REGEX", "Add a column for the caller that matches", |settings, value| {
             (settings.parent, settings.wishes.parent) = (value.parse()?, true);
@@ -197,14 +223,13 @@ fn summing_flags() -> Table<Settings> {
         })
 }
 
-fn layout_flags() -> Table<Style> {
+pub fn layout_flags() -> Table<Style> {
     Table::<Style>::shared()
         .switch("-q --quiet", "Show the rows alone", |style, on| style.quiet = on)
         .switch("-H --hierarchy", "Nest the rows, a level for each key", |style, on| style.hierarchy = on)
         .switch("--ns", "Show times to the nanosecond", |style, on| style.nanoseconds = on)
         .value("-t --field-separator TEXT", "Put TEXT between columns", |style, value| {
-            ensure!(value.text()? != ".", "a dot stands for the separator inside names");
-            set(&mut style.separator, value.text()?.to_owned())
+            set(&mut style.separator, separator(value)?)
         })
         .value("-w --column-widths N,...", "Give the columns these widths", |style, value| {
             style.widths = value.list()?;

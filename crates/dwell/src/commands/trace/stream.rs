@@ -1,25 +1,19 @@
-//! A recording that is read as it is made.
+//! Setting up a live trace.
 
-use std::io;
 use std::process::ExitCode;
-use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::{Context, Result};
 use dwell_analysis::syscalls::Choice;
 use dwell_capture::strings::Strings;
-use dwell_capture::{
-    Background, Ending, Recorder, Rules, Selection, Session, Settings, Sink, Source, Target, Watch,
-};
+use dwell_capture::{Ending, Recorder, Rules, Selection, Settings, Source, Target, Watch};
 use dwell_events::{CallGraph, Pmus};
-use dwell_format::{Kind, Misc, Reader, Record, WriteOptions, Writer};
+use dwell_format::Reader;
 use dwell_sys::Signal;
 use dwell_tracepoint::syscalls::{Abi, Signature};
 
 use super::{Held, Options, Wanted, warn};
-use crate::live::{Named, end_like};
+use crate::live::{Named, end_like, feed};
 
-/// How many rounds may wait for a slow reader before the rings start to fill.
-const QUEUED_ROUNDS: usize = 8;
 /// The kernel refuses a filter as long as a page.
 const LONGEST_FILTER: usize = 3000;
 
@@ -34,20 +28,9 @@ pub fn run(
     let mut recorder = open(options, wanted, &target)?;
     warn(recorder.take_warnings());
 
-    let (pipe_out, pipe_in) = io::pipe()?;
-    let (outcome, reading) = thread::scope(|scope| {
-        let reading = scope.spawn(|| read(Reader::from_stream(pipe_out)?));
-        let record = || -> Result<_> {
-            let writer = Writer::pipe(pipe_in, recorder.header(), WriteOptions::default())?;
-            let mut feed = Feed { queue: Background::start(writer, QUEUED_ROUNDS)?, reading: &reading };
-            let session =
-                Session::start(recorder, workload.as_mut(), &signals, Rules::delayed(options.subject.delay))?;
-            Ok(session.run(&mut feed)?)
-        };
-        (record(), reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
+    let outcome = feed(recorder, workload.as_mut(), &signals, Rules::delayed(options.subject.delay), read);
     workload.iter().for_each(|workload| workload.signal(Signal::TERM));
-    let (ending, summary) = outcome?;
+    let ((ending, summary), reading) = outcome?;
     let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
     reading?;
     warn(summary.warnings);
@@ -55,27 +38,6 @@ pub fn run(
         (Ending::TargetGone | Ending::Enough, _) | (_, None) => ExitCode::SUCCESS,
         (_, Some(exit)) => end_like(exit.status),
     })
-}
-
-/// The writing end.
-struct Feed<'a, 'scope> {
-    queue: Background<Writer>,
-    reading: &'a ScopedJoinHandle<'scope, Result<()>>,
-}
-
-impl Sink for Feed<'_, '_> {
-    /// A reader holds each round back until the next has ended, which an idle target would put off for ever.
-    fn write(&mut self, batch: &[u8]) -> io::Result<()> {
-        let mut empty_round = Vec::new();
-        Record::write(Kind::FINISHED_ROUND, Misc::NONE, &mut empty_round, |_| {});
-        // The pipe fails only when its reader has gone, and that has its own result.
-        let _ = self.queue.write(batch).and_then(|()| self.queue.write(&empty_round));
-        Ok(())
-    }
-
-    fn has_enough(&self) -> bool {
-        self.reading.is_finished()
-    }
 }
 
 fn open(options: &Options, wanted: &Wanted, target: &Target) -> Result<Recorder> {

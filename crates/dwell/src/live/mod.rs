@@ -1,4 +1,6 @@
-//! What the commands that watch the running machine share: the flags for whom and what to watch.
+//! What the commands that watch the running machine share: the flags for whom and what to watch, and a feed.
+
+mod feed;
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
@@ -8,6 +10,7 @@ use anyhow::{Context, Result};
 use dwell_capture::{Selection, Target, TargetError, Tasks};
 use dwell_events::Pmus;
 use dwell_sys::{Workload, cpus};
+pub use feed::feed;
 
 use crate::options::{Table, Value, set};
 
