@@ -45,7 +45,7 @@ pub struct Settings {
     pub method: Method,
     /// The recording whose column orders the rows.
     pub order: usize,
-    /// Leave out the rows that the baseline lacks.
+    /// Keep only the rows that the baseline shares with another recording.
     pub baseline_only: bool,
 }
 
@@ -108,11 +108,10 @@ impl Comparison {
         baseline.rows.clear();
         let mut comparison =
             Self { histogram: baseline, periods: Vec::new(), totals, method: settings.method };
-        let mut both = Vec::from_iter(
-            rows.into_iter()
-                .zip(periods)
-                .filter(|(_, periods)| periods[0].is_some() || !settings.baseline_only),
-        );
+        let is_shared =
+            |periods: &[Option<u64>]| periods[0].is_some() && periods[1..].iter().any(Option::is_some);
+        let is_shown = |(_, periods): &(_, Vec<_>)| !settings.baseline_only || is_shared(periods);
+        let mut both = Vec::from_iter(rows.into_iter().zip(periods).filter(is_shown));
         both.sort_by(|(one, ours), (other, theirs)| {
             comparison.order(ours, theirs, settings.order).then_with(|| one.values.cmp(&other.values))
         });

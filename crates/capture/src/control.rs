@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::time::Duration;
 
 use dwell_sys::{Readiness, duplicate_descriptor, wait_for_input};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// As perf does, this sends the terminator too. Some programs read exactly that many bytes.
 const ACKNOWLEDGEMENT: &[u8] = b"ack\n\0";
@@ -82,7 +83,14 @@ impl Control {
 
     /// A controller that has left, or doesn't read, is no reason to end the recording.
     pub(crate) fn acknowledge(&mut self) {
-        let _ = self.acknowledgements.iter_mut().try_for_each(|file| file.write_all(ACKNOWLEDGEMENT));
+        let has_room = |file: &&mut File| {
+            poll(&mut [PollFd::new(*file, PollFlags::OUT)], Some(&Timespec::default())) == Ok(1)
+        };
+        let _ = self
+            .acknowledgements
+            .iter_mut()
+            .filter(has_room)
+            .try_for_each(|file| file.write_all(ACKNOWLEDGEMENT));
     }
 }
 

@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt
 use std::path::{Path, PathBuf};
 
 use dwell_format::checkpoint::path_beside;
+use dwell_sys::{check_output, is_trusted};
 use tempfile::TempPath;
 
 /// An output that is known to be writable.
@@ -43,11 +44,7 @@ impl Destination {
     /// A file that only its owner can read. A named pipe, a device or an empty file of ours is written in
     /// place, and a symbolic link is followed if it is ours or root's.
     pub fn path(path: &Path) -> io::Result<Self> {
-        let is_trusted =
-            |about: &fs::Metadata| [0, rustix::process::geteuid().as_raw()].contains(&about.uid());
-        if fs::symlink_metadata(path).is_ok_and(|link| link.is_symlink() && !is_trusted(&link)) {
-            return Err(io::Error::other("it is a symbolic link that belongs to another user"));
-        }
+        check_output(path)?;
         match fs::metadata(path) {
             Ok(about) if about.is_file() && (about.len() > 0 || !is_trusted(&about)) => {
                 Self::staged(fs::canonicalize(path)?)

@@ -21,6 +21,8 @@ use hashbrown::{HashMap, HashSet};
 const MAX_ROOTS: usize = 16;
 /// How many files are remembered before all are forgotten.
 const MAX_SEEN: usize = 100_000;
+/// Of a whole machine's binaries few will turn out to be needed, so only this many bytes are kept against a crash.
+const MACHINES_STRAYS: u64 = 256 << 20;
 
 /// Where a process in a container may write its perf map.
 struct MapPlace {
@@ -39,14 +41,43 @@ pub(crate) struct Holder {
     roots: VecDeque<(u64, File)>,
     /// For each process that has generated code. It is `None` if its map is where readers look anyway.
     maps: HashMap<Pid, Option<MapPlace>>,
-    /// The binaries that are not at their paths, until they are taken.
-    pub strays: Vec<BuildId>,
+    /// The binaries that have build ids, until they are taken as strays.
+    watched: Vec<Watched>,
+    /// How many more bytes of strays may be taken.
+    allowance: u64,
+}
+
+struct Watched {
+    binary: BuildId,
+    size: u64,
+    /// Its device and inode, if it was at its path.
+    home: Option<(u64, u64)>,
 }
 
 impl Holder {
-    pub fn new(held: Arc<StandIns>, room: usize) -> Self {
-        let (seen, roots, maps, strays) = Default::default();
-        Self { held, room, seen, roots, maps, strays }
+    pub fn new(held: Arc<StandIns>, room: usize, is_system_wide: bool) -> Self {
+        let (seen, roots, maps, watched) = Default::default();
+        Self {
+            held,
+            room,
+            seen,
+            roots,
+            maps,
+            watched,
+            allowance: if is_system_wide { MACHINES_STRAYS } else { u64::MAX },
+        }
+    }
+
+    /// The binaries that are not at their paths now, and have not been taken before.
+    pub fn take_strays(&mut self) -> Vec<BuildId> {
+        let is_stray = |watched: &mut Watched| {
+            watched.home.is_none()
+                || identity(Path::new(OsStr::from_bytes(&watched.binary.path))) != watched.home
+        };
+        let fits = |watched: &Watched| {
+            self.allowance.checked_sub(watched.size).map(|rest| self.allowance = rest).is_some()
+        };
+        self.watched.extract_if(.., is_stray).filter(fits).map(|watched| watched.binary).collect()
     }
 
     pub fn note(&mut self, events: &Events, records: &[u8]) {
@@ -130,13 +161,11 @@ impl Holder {
             self.held.hold(Key::of(&Wanted { build_id: Some(id), ..Wanted::default() }), copy);
             self.room = self.room.saturating_sub(1);
         }
-        let stray = own_id.filter(|_| is_stray).map(|id| BuildId {
-            misc: Misc::USER,
-            machine: Pid(-1),
-            id,
-            path: mmap.path.into(),
-        });
-        self.strays.extend(stray);
+        let binary =
+            own_id.map(|id| BuildId { misc: Misc::USER, machine: Pid(-1), id, path: mmap.path.into() });
+        let (size, home) =
+            (file.metadata().map_or(0, |about| about.len()), identity(&path_of(&file)).filter(|_| !is_stray));
+        self.watched.extend(binary.map(|binary| Watched { binary, size, home }));
         self.held.hold(key.clone(), file);
         self.seen.insert(key);
         self.room = self.room.saturating_sub(1);
@@ -154,7 +183,6 @@ impl Holder {
         let find = || {
             let process = PathBuf::from(format!("/proc/{pid}"));
             let inner_pid = procfs::innermost_id(pid.0.cast_unsigned())?;
-            let identity = |path: &Path| fs::metadata(path).ok().map(|about| (about.dev(), about.ino()));
             let temporary = process.join("root/tmp");
             let is_at_home =
                 inner_pid == pid.0.cast_unsigned() && identity(&temporary) == identity("/tmp".as_ref());
@@ -166,6 +194,10 @@ impl Holder {
         };
         self.maps.entry(pid).or_insert_with(find);
     }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|about| (about.dev(), about.ino()))
 }
 
 fn mount_namespace(process: &Path) -> Option<u64> {

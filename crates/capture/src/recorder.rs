@@ -74,7 +74,7 @@ pub struct Checkpoint {
     pub settled: Vec<u8>,
     /// Those of all other threads, so far.
     pub snapshot: Vec<u8>,
-    /// Binaries that are newly held, and are not at their paths.
+    /// Binaries that are held, and are newly found not to be at their paths.
     pub strays: Vec<BuildId>,
     /// The mapped files that are held open.
     pub held: Arc<StandIns>,
@@ -124,9 +124,9 @@ impl Recorder {
             .then(|| Live::new(opened, &header.events, &plan.unwound, keeps_switches, held.clone()));
         Ok(Self {
             own: (settings.omits_self && target.is_system_wide()).then(OwnSamples::default),
-            users: target.user().map(UserSamples::new),
+            users: target.user().map(|user| UserSamples::new(user, &header.events[..plan.shown()], &rings)),
             holder: (settings.holds_files || unwinds)
-                .then(|| Holder::new(held.clone(), MOST_HELD_FILES.min(free / 2))),
+                .then(|| Holder::new(held.clone(), MOST_HELD_FILES.min(free / 2), target.is_system_wide())),
             held,
             plan,
             target,
@@ -227,11 +227,8 @@ impl Recorder {
 
     /// Gives up the sums that are settled, and copies the others.
     pub fn checkpoint(&mut self) -> Checkpoint {
-        let strays =
-            self.holder.as_mut().map(|holder| std::mem::take(&mut holder.strays)).unwrap_or_default();
+        let strays = self.holder.as_mut().map(Holder::take_strays).unwrap_or_default();
         let mut checkpoint = Checkpoint { strays, held: self.held.clone(), ..Checkpoint::default() };
-        // Of a whole machine's binaries, few will turn out to be needed.
-        checkpoint.strays.retain(|_| !self.target.is_system_wide());
         if let Some(live) = &self.live {
             self.sources.iter_mut().for_each(|source| source.checkpoint(live.machine(), &mut checkpoint));
         }

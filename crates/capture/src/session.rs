@@ -13,6 +13,8 @@ const ROUND: Duration = Duration::from_millis(100);
 /// When the first checkpoint comes, and the time between the others.
 const FIRST_CHECKPOINT: Duration = Duration::from_millis(500);
 const CHECKPOINTS: Duration = Duration::from_secs(3);
+/// A flood of commands must leave time for records and signals.
+const COMMANDS_AT_ONCE: usize = 256;
 
 /// Why a recording ended.
 #[derive(Clone, Copy, Debug)]
@@ -98,11 +100,21 @@ impl<'a> Session<'a> {
 
     /// Feeds `sink` until the recording ends. The workload may still be running then.
     pub fn run(mut self, sink: &mut dyn Sink) -> Result<(Ending, Summary), RecordError> {
-        let ending = loop {
+        let ending = self.feed(sink).inspect_err(|_| {
+            // What was written still needs the binaries that only we hold.
+            let _ = sink.takes_checkpoints().then(|| sink.checkpoint(self.recorder.checkpoint()));
+        })?;
+        let summary = self.recorder.finish(&mut self.batch)?;
+        sink.write(&self.batch).and_then(|()| sink.write_sums(&summary.sums)).map_err(RecordError::Sink)?;
+        Ok((ending, summary))
+    }
+
+    fn feed(&mut self, sink: &mut dyn Sink) -> Result<Ending, RecordError> {
+        loop {
             self.write(sink)?;
             self.wait()?;
             if let Some(ending) = self.ending(sink)? {
-                break ending;
+                return Ok(ending);
             }
             let now = self.began.elapsed();
             while let Some((_, on)) = self.turns.pop_front_if(|(at, _)| *at <= now) {
@@ -117,10 +129,7 @@ impl<'a> Session<'a> {
                 sink.checkpoint(self.recorder.checkpoint()).map_err(RecordError::Sink)?;
                 self.checkpoint_at = now + CHECKPOINTS;
             }
-        };
-        let summary = self.recorder.finish(&mut self.batch)?;
-        sink.write(&self.batch).and_then(|()| sink.write_sums(&summary.sums)).map_err(RecordError::Sink)?;
-        Ok((ending, summary))
+        }
     }
 
     fn write(&mut self, sink: &mut dyn Sink) -> Result<(), RecordError> {
@@ -170,7 +179,10 @@ impl<'a> Session<'a> {
     /// Carries out the commands that have come, and returns whether one was to stop.
     fn obey(&mut self, sink: &mut dyn Sink) -> Result<bool, RecordError> {
         let Some(control) = &mut self.control else { return Ok(false) };
-        while let Some(line) = control.next().map_err(RecordError::system("read a control command"))? {
+        for _ in 0..COMMANDS_AT_ONCE {
+            let Some(line) = control.next().map_err(RecordError::system("read a control command"))? else {
+                break;
+            };
             let (verb, operand) =
                 line.split_once(' ').map_or((&line[..], None), |(verb, rest)| (verb, Some(rest.trim())));
             match (verb, operand) {

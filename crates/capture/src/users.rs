@@ -1,28 +1,55 @@
-//! Keeping only one user's samples of a system-wide recording.
+//! Keeping only one user's samples of a system-wide recording: exactly in the kernel if that can be, and else
+//! by what /proc says a moment later.
 
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
-use dwell_format::{Body, Events, Kind, Pid, Record};
+use dwell_format::attr::kind;
+use dwell_format::{Body, Event, Events, Kind, Pid, Record};
+use dwell_sys::UserFilter;
 use hashbrown::HashMap;
 
+use crate::rings::Rings;
+
 /// A process can change its user with no record of it, so each is looked up again this often.
-const TRUSTED_FOR: Duration = Duration::from_secs(1);
+const TRUSTED_FOR: Duration = Duration::from_millis(50);
 
 pub(crate) struct UserSamples {
     user: u32,
+    /// By event, whether it is left to us. Those of sources never are.
+    is_ours: Vec<bool>,
     /// Whether each process is the user's, and when /proc last said so. One that is gone keeps its parent's.
     known: HashMap<Pid, (bool, Option<Instant>)>,
     exited: Vec<Pid>,
 }
 
 impl UserSamples {
-    pub fn new(user: u32) -> Self {
-        Self { user, known: HashMap::new(), exited: Vec::new() }
+    /// Has the kernel filter what it can of `events`, which `rings` count. A program on a tracepoint would take
+    /// its hits from every other recorder too.
+    pub fn new(user: u32, events: &[Event], rings: &Rings) -> Self {
+        let is_outermost =
+            std::fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.contains("4294967295"));
+        let filter = is_outermost.then(|| UserFilter::load(user).ok()).flatten();
+        let is_ours = |(index, event): (usize, &Event)| {
+            let fits = [kind::HARDWARE, kind::SOFTWARE, kind::CACHE, kind::RAW].contains(&event.attr.kind);
+            filter
+                .as_ref()
+                .filter(|_| fits)
+                .is_none_or(|filter| rings.counters(index).any(|it| it.set_program(filter).is_err()))
+        };
+        Self {
+            user,
+            is_ours: events.iter().enumerate().map(is_ours).collect(),
+            known: HashMap::new(),
+            exited: Vec::new(),
+        }
     }
 
     /// Removes the others from the records of `out` that begin at `from`.
     pub fn remove_others(&mut self, events: &Events, out: &mut Vec<u8>, from: usize) {
+        if !self.is_ours.contains(&true) {
+            return;
+        }
         let (round, now) = (out.split_off(from), Instant::now());
         let forgotten = std::mem::take(&mut self.exited);
         let changes = Record::each(&round)
@@ -44,10 +71,10 @@ impl UserSamples {
             }
         }
         for record in Record::each(&round) {
-            let sample = events
-                .of(record)
-                .filter(|_| record.kind() == Kind::SAMPLE)
-                .and_then(|it| it.sample(record).ok());
+            let is_ours =
+                |&event: &usize| record.kind() == Kind::SAMPLE && self.is_ours.get(event) == Some(&true);
+            let sample =
+                events.index_of(record).filter(is_ours).and_then(|event| events[event].sample(record).ok());
             if sample.is_none_or(|sample| self.is_users(sample.task.pid, now)) {
                 out.extend_from_slice(record.bytes());
             }

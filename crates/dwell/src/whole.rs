@@ -68,9 +68,7 @@ fn open(name: &Path, inputs: &[&Path]) -> Result<(File, Option<(TempPath, PathBu
     if name == "-" {
         return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None));
     }
-    let link = fs::symlink_metadata(name).ok().filter(|about| about.is_symlink());
-    let is_trusted = link.is_none_or(|link| [0, rustix::process::geteuid().as_raw()].contains(&link.uid()));
-    ensure!(is_trusted, "it is a symbolic link that belongs to another user");
+    dwell_sys::check_output(name)?;
     let (wanted, mode) = match fs::metadata(name) {
         Ok(about) if about.is_file() => {
             let is_it = |input: &&Path| {

@@ -26,6 +26,7 @@ const DISABLE: libc::Ioctl = libc::_IO(PERF_IOCTL, 1);
 const RESET: libc::Ioctl = libc::_IO(PERF_IOCTL, 3);
 const SET_OUTPUT: libc::Ioctl = libc::_IO(PERF_IOCTL, 5);
 const SET_FILTER: libc::Ioctl = libc::_IOW::<*const libc::c_char>(PERF_IOCTL, 6);
+const SET_BPF: libc::Ioctl = libc::_IOW::<u32>(PERF_IOCTL, 8);
 const PAUSE_OUTPUT: libc::Ioctl = libc::_IOW::<u32>(PERF_IOCTL, 9);
 const ID: libc::Ioctl = libc::_IOR::<*mut u64>(PERF_IOCTL, 7);
 
@@ -103,6 +104,11 @@ impl Counter {
         let filter = CString::new(filter)?;
         // SAFETY: This request reads one terminated string, which outlives the call.
         checked(unsafe { libc::ioctl(self.0.as_raw_fd(), SET_FILTER, filter.as_ptr()) })
+    }
+
+    /// Keeps only the samples for which a BPF program returns other than 0.
+    pub fn set_program(&self, program: impl AsFd) -> io::Result<()> {
+        self.control(SET_BPF, program.as_fd().as_raw_fd())
     }
 
     /// The number that marks this event's records.

@@ -1,8 +1,12 @@
 //! A process's descendants, and the CPU time that they use.
 
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use crate::{Exit, procfs};
+use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
+
+use crate::{Exit, Readiness, Signal, procfs, wait_for_input};
 
 /// While this exists, descendants that lose their parent become our children, and not init's.
 #[derive(Debug)]
@@ -19,6 +23,40 @@ impl Adoption {
 impl Drop for Adoption {
     fn drop(&mut self) {
         let _ = rustix::process::set_child_subreaper(None);
+    }
+}
+
+/// Processes that are held by descriptors, so that no other can be taken for one once it has gone.
+#[derive(Debug, Default)]
+pub(crate) struct Descendants(Vec<(u32, OwnedFd)>);
+
+impl Descendants {
+    pub fn add_those_of(&mut self, ancestor: u32) {
+        let hold = |pid: u32| {
+            Some((pid, pidfd_open(Pid::from_raw(pid.try_into().ok()?)?, PidfdFlags::empty()).ok()?))
+        };
+        let new = with_descendants(ancestor)
+            .into_iter()
+            .skip(1)
+            .filter(|pid| self.0.iter().all(|held| held.0 != *pid));
+        self.0.extend(Vec::from_iter(new.filter_map(hold)));
+    }
+
+    /// Sends `SIGTERM` to those that are left and to their new descendants, and after `grace` `SIGKILL`.
+    pub fn end(mut self, grace: Duration) {
+        let is_gone = |process: &OwnedFd, wait| {
+            wait_for_input(&[process.as_fd()], wait).is_ok_and(|it| it != [Readiness::Idle])
+        };
+        self.0.retain(|(_, process)| !is_gone(process, Duration::ZERO));
+        Vec::from_iter(self.0.iter().map(|held| held.0)).into_iter().for_each(|pid| self.add_those_of(pid));
+        // Only one that has gone or has changed its user can refuse.
+        self.0.retain(|(_, process)| pidfd_send_signal(process, Signal::TERM).is_ok());
+        let asked = Instant::now();
+        for (_, process) in
+            self.0.iter().filter(|(_, process)| !is_gone(process, grace.saturating_sub(asked.elapsed())))
+        {
+            let _ = pidfd_send_signal(process, Signal::KILL);
+        }
     }
 }
 

@@ -23,9 +23,14 @@ impl Signals {
 
     /// As [`Self::catch_endings`], with `others` too.
     pub fn catch_endings_and(others: &[Signal]) -> io::Result<Self> {
-        let mut signals = [&[Signal::INT, Signal::TERM, Signal::XFSZ, Signal::CHILD], others].concat();
-        signals.extend((!is_ignored(Signal::HUP)).then_some(Signal::HUP));
-        Self::catch(&signals)
+        Self::catch(&[&Self::requests_to_end()[..], &[Signal::XFSZ, Signal::CHILD], others].concat())
+    }
+
+    pub(crate) fn requests_to_end() -> Vec<Signal> {
+        [Signal::INT, Signal::TERM]
+            .into_iter()
+            .chain((!is_ignored(Signal::HUP)).then_some(Signal::HUP))
+            .collect()
     }
 
     /// Catches `signals`. Call it before starting any thread: only later threads block them too.

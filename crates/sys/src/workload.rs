@@ -9,6 +9,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
+use crate::family::Descendants;
 use crate::signals::{self, Signal, Signals};
 
 /// How long a command has to end after `SIGTERM` when its run went well.
@@ -57,6 +58,8 @@ pub struct Workload {
     /// Until release: the pipe that the child waits on, and the one that brings back exec's errno.
     held: Option<(PipeWriter, PipeReader)>,
     exit: Option<Exit>,
+    /// Those that descended from it when it was asked to end.
+    descendants: Descendants,
 }
 
 impl Workload {
@@ -68,7 +71,9 @@ impl Workload {
     pub fn spawn(command: &[OsString], output: WorkloadOutput) -> Result<Self, SpawnError> {
         let program = command.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default();
         match fork_held(command, output) {
-            Ok((pid, pipes)) => Ok(Self { pid, program, held: Some(pipes), exit: None }),
+            Ok((pid, pipes)) => {
+                Ok(Self { pid, program, held: Some(pipes), exit: None, descendants: Descendants::default() })
+            }
             Err(cause) => Err(SpawnError { program, cause }),
         }
     }
@@ -120,17 +125,24 @@ impl Workload {
         }
     }
 
+    /// Sends the child `SIGTERM`. Whatever it then leaves behind is ended once it has been waited for.
+    pub fn ask_to_end(&mut self) {
+        if self.exit.is_none() {
+            self.descendants.add_those_of(self.pid());
+        }
+        self.signal(Signal::TERM);
+    }
+
     /// Ends the child: by `SIGTERM`, and by `SIGKILL` if it is still there two seconds later.
     pub fn terminate(&mut self) -> io::Result<Exit> {
         if self.held.is_none() {
-            self.signal(Signal::TERM);
+            self.ask_to_end();
             let asked = Instant::now();
             while self.try_wait()?.is_none() && asked.elapsed() < GRACE {
                 std::thread::sleep(Duration::from_millis(2));
             }
         }
-        self.signal(Signal::KILL);
-        self.wait()
+        self.kill()
     }
 
     /// Waits for a child that has been asked to end. It is killed after ten seconds, or when one of
@@ -144,8 +156,14 @@ impl Workload {
                 crate::wait_for_input(&[signals.as_fd()], left)?;
             }
         }
+        self.kill()
+    }
+
+    fn kill(&mut self) -> io::Result<Exit> {
         self.signal(Signal::KILL);
-        self.wait()
+        let exit = self.wait();
+        std::mem::take(&mut self.descendants).end(GRACE);
+        exit
     }
 
     fn reap(&mut self, options: libc::c_int) -> io::Result<Option<Exit>> {

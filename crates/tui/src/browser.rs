@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dwell_analysis::annotation::{self, Listing, Spots};
 use dwell_analysis::histogram::{Collector, Histogram, Report, Row, Zoom};
+use dwell_analysis::profile::is_profiled;
 use dwell_replay::{FrameId, Replay};
 use dwell_symbols::{Disassembler, SourceTexts};
 use dwell_views::plain::{Plain, joined};
@@ -161,6 +162,7 @@ impl Browser {
     }
 
     fn lay_out(&mut self, subject: Subject) {
+        self.report.histograms.retain(|it| is_profiled(&subject.replay.header().events[it.events[0].index]));
         self.lines = self.histogram().map(|it| Lines::new(it, &self.report.graphs, &self.styles.table));
         self.fill_table();
         self.view = match std::mem::replace(&mut self.view, View::Table) {

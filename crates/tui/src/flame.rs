@@ -137,7 +137,8 @@ impl Flame {
             } else {
                 Style::new().fg(Color::Black).bg(Color::Indexed(color))
             };
-            let name = if right - left > 2 { &block.name[..] } else { "" };
+            let room = usize::from(right - left).saturating_sub(1);
+            let name = &String::from_iter(block.name.chars().take(if room > 1 { room } else { 0 }));
             put(frame, Rect { x: area.x + left, width: right - left, ..area }, row + 1, name, style);
         }
         self.shown = spans.into_iter().map(|(block, ..)| block).collect();

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use dwell_format::Features;
 use dwell_format::features::Carried;
 use dwell_inject::{Amend, Pipeline};
@@ -55,7 +55,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut session = Session::new(&input, input.source.open()?)?;
     while session.next_batch().is_some() {}
     let carried = carried(session.replay.tables())?;
-    session.finish()?;
+    session.finish().context("no bundle can be made until `dwell data repair` has mended the recording")?;
     let size = carried.0.iter().map(|(_, packed)| packed.len() as u64).sum();
     let note = format!(
         "Wrote {}, which carries {} files in {}.",

@@ -57,9 +57,11 @@ fn table() -> Table<Options> {
         .value("-e --event EVENT", "For the flame graph, take this event or `wall`", |it, value| {
             set(&mut it.choice, Choice::named(value.text()?))
         })
-        .switch("-b --baseline-only", "Show only the rows that the baseline has", |it, on| {
-            it.baseline_only = on
-        })
+        .switch(
+            "-b --baseline-only",
+            "Show only the rows that the baseline and another file have",
+            |it, on| it.baseline_only = on,
+        )
         .switch("-p --period", "Add the sums of periods", |it, on| it.style.periods = on)
         .switch("-F --formula", "Add how each value was worked out", |it, on| it.style.formula = on)
         .value("-o --order N", "Order by the column of file N, or with 0 by the baseline [1]", |it, value| {

@@ -1,11 +1,13 @@
 //! A replay from opening to the closing warnings.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use dwell_format::{Reader, SampleType};
-use dwell_replay::{Batch, Filter, Replay};
+use dwell_format::checkpoint::path_beside;
+use dwell_format::{Form, Reader, SampleType};
+use dwell_replay::{Batch, Filter, Replay, is_off_cpu};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Input, warnings};
@@ -91,10 +93,15 @@ impl Session {
 
     /// For output that is no profile: only fails if the recording was not whole.
     pub fn finish_quietly(self) -> Result<()> {
-        let samples = self.replay.quality().samples;
-        self.fault
-            .map_or(Ok(()), Err)
-            .with_context(|| format!("only {samples} samples of {} could be read", self.name))
+        let (samples, name) = (self.replay.quality().samples, &self.name);
+        let has_sums =
+            self.replay.header().events.iter().any(is_off_cpu) && *self.replay.form() != Form::Pipe;
+        let sums = path_beside(Path::new(name));
+        let lack = (has_sums && !sums.exists())
+            .then(|| format!(", and its summed waits may be lacking without {}", sums.display()));
+        self.fault.map_or(Ok(()), Err).with_context(|| {
+            format!("only {samples} samples of {name} could be read{}", lack.unwrap_or_default())
+        })
     }
 }
 

@@ -104,8 +104,8 @@ impl Named {
                 "Keep the hits of the last -e's tracepoints that match",
                 |all, value| add_filter(all, value.text()?.to_owned()),
             )
-            .attached("--exclude-perf", "Drop dwell's own hits of the last -e's tracepoints", |all, value| {
-                anyhow::ensure!(value.is_none(), "it takes no value");
+            .checked("--exclude-perf", "Drop dwell's own hits of the last -e's tracepoints", |all, on| {
+                anyhow::ensure!(on, "it can't be undone");
                 add_filter(all, format!("common_pid != {}", std::process::id()))
             })
     }

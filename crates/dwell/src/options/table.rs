@@ -72,6 +72,18 @@ impl<T: 'static> Table<T> {
         })
     }
 
+    /// A switch that can be refused.
+    pub fn checked(
+        self,
+        spelling: &'static str,
+        help: &'static str,
+        apply: fn(&mut T, bool) -> Result<()>,
+    ) -> Self {
+        self.add(spelling, help, Takes::Nothing, move |options, given| {
+            apply(options, !matches!(given, Given::Negated))
+        })
+    }
+
     /// A flag that needs a value.
     pub fn value(
         self,

@@ -16,5 +16,6 @@ mod stat;
 mod symbols;
 mod trace;
 mod usage;
+mod views;
 mod warnings;
 mod why;

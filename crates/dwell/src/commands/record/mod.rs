@@ -137,7 +137,7 @@ fn record(
     let session = Session::start(recorder, workload.as_deref_mut(), signals, rules)?;
     output.commit(&header)?;
     let (ending, summary) = session.run(output)?;
-    workload.iter().for_each(|workload| workload.signal(Signal::TERM));
+    workload.into_iter().for_each(Workload::ask_to_end);
     output.finish(summary)?;
     Ok(ending)
 }

@@ -187,7 +187,7 @@ impl Sink for Output<'_> {
     }
 
     fn is_full(&self) -> bool {
-        matches!(self.options.timing.switch, Some(Switch::Size(limit)) if self.size() >= limit)
+        matches!(self.options.timing.switch, Some(Switch::Size(limit)) if self.part.as_ref().is_some_and(|it| it.growth() >= limit))
     }
 
     fn switch(&mut self, summary: Summary) -> io::Result<()> {

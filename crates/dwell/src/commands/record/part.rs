@@ -3,12 +3,15 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use dwell_capture::{Background, Destination, Listed, Needs, Sink, Summary};
 use dwell_format::checkpoint::{Checkpoints, path_beside};
 use dwell_format::features::{BuildId, BuildIds, Carried};
 use dwell_format::{Header, WriteOptions, Writer, Written};
 use dwell_symbols::{Cache, Search, StandIns, pack};
+use dwell_sys::Outlet;
 
 use super::Options;
 
@@ -19,12 +22,21 @@ pub struct Part {
     /// The file again, if it is one that can be read back.
     readable: Option<File>,
     sums: Option<Checkpoints>,
+    preamble: Option<u64>,
 }
 
 enum Writing {
     Direct(Box<Writer>),
-    /// With the bytes that it has been given.
-    Queued(Background<Writer>, u64),
+    Queued(Background<Counted>, Arc<AtomicU64>),
+}
+
+/// A writer that lets another thread know the bytes of its records.
+struct Counted(Writer, Arc<AtomicU64>);
+
+impl Sink for Counted {
+    fn write(&mut self, batch: &[u8]) -> io::Result<()> {
+        Sink::write(&mut self.0, batch).map(|()| self.1.store(self.0.written().data, Ordering::Relaxed))
+    }
 }
 
 /// What a file came to.
@@ -43,13 +55,19 @@ impl Part {
         };
         let (file, is_stream) = (destination.file().try_clone()?, destination.is_stream());
         let readable = (!is_stream && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
-        let writer =
-            if is_stream { Writer::pipe(file, header, how) } else { Writer::file(file, header, how) }?;
+        let writer = if is_stream {
+            Writer::pipe(Outlet::new(file)?, header, how)
+        } else {
+            Writer::file(file, header, how)
+        }?;
         let writing = match options.queue_depth {
-            Some(depth) => Writing::Queued(Background::start(writer, depth)?, 0),
+            Some(depth) => {
+                let size = Arc::<AtomicU64>::default();
+                Writing::Queued(Background::start(Counted(writer, size.clone()), depth)?, size)
+            }
             None => Writing::Direct(Box::new(writer)),
         };
-        Ok(Self { writing: Some(writing), readable, sums: None })
+        Ok(Self { writing: Some(writing), readable, sums: None, preamble: None })
     }
 
     /// Where no file can be made beside it, settled sums go to a temporary one, or else stay in memory.
@@ -63,21 +81,26 @@ impl Part {
         self.sums.is_some()
     }
 
-    /// The bytes of its records so far. Those in a queue count as they are before compression.
+    /// The bytes of its records so far. Those in a queue do not count yet.
     pub fn size(&self) -> u64 {
         match &self.writing {
             Some(Writing::Direct(writer)) => writer.written().data,
-            Some(Writing::Queued(_, bytes)) => *bytes,
+            Some(Writing::Queued(_, bytes)) => bytes.load(Ordering::Relaxed),
             None => 0,
         }
     }
 
+    /// The same without its first batch, which only tells what was running.
+    pub fn growth(&self) -> u64 {
+        self.size().saturating_sub(self.preamble.unwrap_or(0))
+    }
+
     pub fn write(&mut self, batch: &[u8]) -> io::Result<()> {
-        let Some(Writing::Queued(queue, bytes)) = &mut self.writing else {
-            return Sink::write(direct(&mut self.writing)?, batch);
-        };
-        *bytes += batch.len() as u64;
-        queue.write(batch)
+        self.preamble.get_or_insert(batch.len() as u64);
+        match &mut self.writing {
+            Some(Writing::Queued(queue, _)) => queue.write(batch),
+            writing => Sink::write(direct(writing)?, batch),
+        }
     }
 
     pub fn checkpoint(&mut self, settled: &[u8], snapshot: &[u8]) -> io::Result<()> {
@@ -126,7 +149,7 @@ impl Part {
 fn direct(writing: &mut Option<Writing>) -> io::Result<&mut Writer> {
     if let Some(Writing::Queued(queue, _)) = writing.take_if(|writing| matches!(writing, Writing::Queued(..)))
     {
-        *writing = Some(Writing::Direct(Box::new(queue.finish()?)));
+        *writing = Some(Writing::Direct(Box::new(queue.finish()?.0)));
     }
     if let Some(Writing::Direct(writer)) = writing { Ok(writer) } else { Err(failed()) }
 }

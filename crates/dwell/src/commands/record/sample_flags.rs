@@ -1,6 +1,6 @@
 //! The flags that say what a recording holds.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use dwell_capture::{CallGraph, Level, RegisterSet, Settings};
 use dwell_format::{AttrFlags, BranchSampleType, SampleType};
 use dwell_sys::{Clock, limits};
@@ -13,8 +13,8 @@ pub fn table() -> Table<Settings> {
             it.strict_frequency = on
         })
         .switch("-n --no-samples", "Count the events without sampling them", |it, on| it.no_samples = on)
-        .switch("--all-user", "Sample only in user space", |it, on| choose(&mut it.level, Level::User, on))
-        .switch("--all-kernel", "Sample only in the kernel", |it, on| {
+        .checked("--all-user", "Sample only in user space", |it, on| choose(&mut it.level, Level::User, on))
+        .checked("--all-kernel", "Sample only in the kernel", |it, on| {
             choose(&mut it.level, Level::Kernel, on)
         })
         .value("-m --mmap-pages SIZE", "Each CPU's ring, in pages or with a unit as in 4M", |it, value| {
@@ -38,10 +38,10 @@ fn caller_flags() -> Table<Settings> {
             |it, value| set(&mut it.call_graph, value.parse::<CallGraph>()?),
         )
         .negated(|it| it.call_graph = None)
-        .switch("--user-callchains", "Keep only the callers in user space", |it, on| {
+        .checked("--user-callchains", "Keep only the callers in user space", |it, on| {
             choose(&mut it.chain_level, Level::User, on)
         })
-        .switch("--kernel-callchains", "Keep only the callers in the kernel", |it, on| {
+        .checked("--kernel-callchains", "Keep only the callers in the kernel", |it, on| {
             choose(&mut it.chain_level, Level::Kernel, on)
         })
         .switch("-b --branch-any", "Record the last branches taken", |it, on| {
@@ -140,8 +140,11 @@ fn sideband_flags() -> Table<Settings> {
 }
 
 /// Of two flags that exclude each other, the later one holds.
-fn choose(chosen: &mut Option<Level>, level: Level, on: bool) {
-    *chosen = if on { Some(level) } else { chosen.filter(|&other| other != level) };
+fn choose(chosen: &mut Option<Level>, level: Level, on: bool) -> Result<()> {
+    let other = chosen.filter(|&other| other != level);
+    ensure!(!on || other.is_none(), "user space and the kernel can't both be chosen alone");
+    *chosen = if on { Some(level) } else { other };
+    Ok(())
 }
 
 fn force(settings: &mut Settings, field: SampleType, on: bool) {

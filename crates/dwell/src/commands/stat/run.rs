@@ -151,7 +151,7 @@ impl Run<'_> {
 
     fn end_command(&mut self) -> Result<Option<Exit>> {
         let Some(workload) = &mut self.workload else { return Ok(None) };
-        workload.signal(Signal::TERM);
+        workload.ask_to_end();
         Ok(Some(workload.wait_or_kill(self.signals)?))
     }
 }

@@ -45,7 +45,7 @@ pub fn run(
     held.workload.iter_mut().try_for_each(Workload::release)?;
     let is_target_gone = wait(&held)?;
     let sums = summing.finish();
-    held.workload.iter().for_each(|workload| workload.signal(Signal::TERM));
+    held.workload.iter_mut().for_each(|workload| workload.ask_to_end());
     let exit = held.workload.as_mut().map(|workload| workload.wait_or_kill(&held.signals)).transpose()?;
 
     let (sums, mut summary) = (sums?, Summary::default());

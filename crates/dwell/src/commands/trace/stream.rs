@@ -8,7 +8,7 @@ use dwell_capture::strings::Strings;
 use dwell_capture::{Ending, Recorder, Rules, Selection, Settings, Source, Target, Watch};
 use dwell_events::{CallGraph, Pmus};
 use dwell_format::Reader;
-use dwell_sys::Signal;
+use dwell_sys::Workload;
 use dwell_tracepoint::syscalls::{Abi, Signature};
 
 use super::{Held, Options, Wanted, warn};
@@ -29,7 +29,7 @@ pub fn run(
     warn(recorder.take_warnings());
 
     let outcome = feed(recorder, workload.as_mut(), &signals, Rules::delayed(options.subject.delay), read);
-    workload.iter().for_each(|workload| workload.signal(Signal::TERM));
+    workload.iter_mut().for_each(Workload::ask_to_end);
     let ((ending, summary), reading) = outcome?;
     let exit = workload.as_mut().map(|workload| workload.wait_or_kill(&signals)).transpose()?;
     reading?;

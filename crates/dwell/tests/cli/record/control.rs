@@ -105,3 +105,12 @@ fn flags_that_make_no_sense_are_refused() {
         super::failures::assert_refused_cleanly(&sandbox, &format!("dwell record {flags} touch ran"), cause);
     }
 }
+
+#[test]
+fn a_controller_that_reads_no_acknowledgements_holds_nothing_up() {
+    let sandbox = with_steps();
+    sandbox.run("mkfifo acks; (yes ping | head -n 30000; echo stop) >commands || true");
+    sandbox.run(&format!(
+        "{FAULTS} -o perf.data --control fd:3,4 ./steps wait never 3<commands 4<>acks; dwell script"
+    ));
+}

@@ -186,3 +186,54 @@ fn another_users_link_or_file_is_not_written_through() {
     sandbox.run(&format!("{FAULTS} -o theirs true"));
     assert_eq!(sandbox.run("cat target kept; stat -c '%u %a' theirs").out, "precious\n0 600\n");
 }
+
+#[test]
+fn nor_is_a_fifo_or_a_way_that_another_user_laid_in_a_shared_directory() {
+    need!(root);
+    let sandbox = Sandbox::new();
+    sandbox.run(
+        "mkdir own; mkdir -m 1777 shared; cd shared; mkfifo fifo; ln -s ../own way; chown -h 65534 fifo way",
+    );
+    for path in ["shared/fifo", "shared/way/out"] {
+        sandbox.try_run(&format!("{FAULTS} -o {path} true")).assert_refused("belongs to another user");
+    }
+}
+
+#[test]
+fn the_commands_descendants_end_with_it_even_if_nobody_reads_the_recording() {
+    let sandbox = with_steps();
+    sandbox.run("mkfifo stalled");
+    let _reader = sandbox.start("exec sleep 600 <stalled");
+    for output in ["perf.data", "stalled"] {
+        let recorder =
+            sandbox.start(&format!("{FAULTS} -o {output} sh -c './steps touch 9000 wait never; true'"));
+        let grandchild = waiting(&recorder, 1)[0];
+        // One may be taken just before the pipe fills, and then it takes another.
+        eventually("the recorder to end", || {
+            recorder.signal(Signal::TERM);
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            (!is_running(recorder.pid())).then_some(())
+        });
+        assert_eq!(recorder.wait().err.contains("stopped reading"), output == "stalled");
+        eventually("the grandchild to end", || (!is_running(grandchild)).then_some(()));
+    }
+}
+
+fn is_running(pid: u32) -> bool {
+    dwell_sys::procfs::Stat::of_process(pid).is_ok_and(|stat| !stat.has_exited())
+}
+
+#[test]
+fn a_binary_that_is_deleted_during_the_recording_keeps_its_names_through_a_kill() {
+    let sandbox = with_steps();
+    let recorder = start_recording(&sandbox, &format!("{FAULTS} -o perf.data ./steps touch 200 wait never"));
+    let samples = || sandbox.try_run("dwell script -F ip,sym").out.matches(" touch\n").count();
+    eventually("the samples", || (samples() >= 200).then_some(()));
+    sandbox.run("rm steps");
+    eventually("it to be cached", || {
+        sandbox.try_run("dwell buildid-cache -l").out.contains("/steps").then_some(())
+    });
+    recorder.signal(Signal::KILL);
+    recorder.wait();
+    assert_touched(samples(), 200);
+}

@@ -59,6 +59,15 @@ fn a_user_is_recorded_on_and_off_the_cpu() {
 }
 
 #[test]
+fn a_process_is_a_users_from_the_moment_that_it_changes_to_them() {
+    need!(root);
+    let sandbox = Sandbox::alone();
+    build_steps(&sandbox, "");
+    sandbox.run(&format!("{FAULTS} -o perf.data -u 54321 ./steps touch 500 fork become 54321 touch 300"));
+    assert_touched(touches(&sandbox, "dwell", "").len(), 600);
+}
+
+#[test]
 fn every_layout_of_rings_has_every_sample() {
     need!(reference_perf);
     let sandbox = with_steps();

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use dwell_format::attr::{kind, software};
 use dwell_format::{
-    Attr, AttrFlags, Body, Event, Header, Misc, Nanos, Sample, SampleId, SampleType, Task, WriteOptions,
-    Writer,
+    Attr, AttrFlags, Body, Event, Features, Header, Misc, Nanos, Sample, SampleId, SampleType, Task,
+    WriteOptions, Writer,
 };
 
 /// A recording of one event, by default `cpu-clock`. Each record is a microsecond later than the last.
@@ -14,6 +14,9 @@ pub struct MadeUp {
     event: Event,
     records: Vec<u8>,
     pub now: Nanos,
+    /// Of the samples to come.
+    pub period: u64,
+    pub features: Features,
 }
 
 impl MadeUp {
@@ -28,7 +31,13 @@ impl MadeUp {
 
     pub fn of_event(name: &str, attr: Attr) -> Self {
         let attr = Attr { sample_period: 1000, flags: AttrFlags::SAMPLE_ID_ALL, ..attr };
-        Self { event: Event::new(name, attr, vec![1]), records: Vec::new(), now: Nanos(0) }
+        Self {
+            event: Event::new(name, attr, vec![1]),
+            records: Vec::new(),
+            now: Nanos(0),
+            period: 1000,
+            features: Features::default(),
+        }
     }
 
     pub fn record(&mut self, task: Task, misc: Misc, body: Body) -> &mut Self {
@@ -44,13 +53,14 @@ impl MadeUp {
 
     /// A sample in user space that has more than an address.
     pub fn add(&mut self, sample: Sample) -> &mut Self {
-        let sample = Sample { misc: Misc::USER, id: 1, time: self.tick(), period: 1000, ..sample };
+        let sample = Sample { misc: Misc::USER, id: 1, time: self.tick(), period: self.period, ..sample };
         self.event.write_sample(&sample, &mut self.records);
         self
     }
 
     pub fn save(&self, path: &Path) {
-        let header = Header::new([self.event.clone()]);
+        let mut header = Header::new([self.event.clone()]);
+        header.features.clone_from(&self.features);
         let mut writer = Writer::file(File::create(path).unwrap(), &header, WriteOptions::default()).unwrap();
         writer.write(&self.records).unwrap();
         writer.finish(&header).unwrap();
@@ -58,7 +68,7 @@ impl MadeUp {
 
     /// A sample in the kernel, with the fields that `sample` has.
     pub fn in_kernel(&mut self, sample: Sample) -> &mut Self {
-        let sample = Sample { misc: Misc::KERNEL, id: 1, time: self.tick(), period: 1000, ..sample };
+        let sample = Sample { misc: Misc::KERNEL, id: 1, time: self.tick(), period: self.period, ..sample };
         self.event.write_sample(&sample, &mut self.records);
         self
     }

@@ -53,6 +53,11 @@ pub fn corpus() -> Result<PathBuf, &'static str> {
     path_in("DWELL_CORPUS").ok_or("public recordings, named by DWELL_CORPUS")
 }
 
+/// The programs that read exports, which `scripts/test` installs.
+pub fn consumers() -> Result<PathBuf, &'static str> {
+    path_in("DWELL_CONSUMERS").ok_or("the readers of exports, named by DWELL_CONSUMERS")
+}
+
 fn path_in(variable: &str) -> Option<PathBuf> {
     std::fs::canonicalize(std::env::var_os(variable)?).ok()
 }

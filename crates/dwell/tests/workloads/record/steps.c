@@ -7,6 +7,7 @@
 //   doze MS   sleeps once
 //   crowd N   starts N threads that do nothing
 //   wait F    prints "waiting TID", and waits until the file F exists
+//   become U  takes the user id U
 //   say W     prints "W TID"
 //   thread    runs the remaining steps in a thread named "helper" too
 //   handover  leaves the remaining steps to such a thread, and ends this one
@@ -89,6 +90,7 @@ KEPT void *run(void *steps) {
       for (long i = 0; i < number; i++) lseek(9876, i, SEEK_SET);
     if (!strcmp(step, "nap"))
       while (number--) usleep(2000);
+    if (!strcmp(step, "become") && setuid(number)) exit(1);
     if (!strcmp(step, "doze")) usleep(number * 1000);
     if (!strcmp(step, "crowd"))
       for (pthread_t idler; number--;) pthread_create(&idler, 0, idle, 0);
