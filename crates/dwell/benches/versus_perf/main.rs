@@ -6,6 +6,7 @@
 
 mod analysis;
 mod bench;
+mod export;
 mod idle_threads;
 mod inject;
 mod off_cpu;
@@ -21,6 +22,7 @@ type Part = fn(&Bench) -> Result<()>;
 
 const PARTS: &[(&str, Part)] = &[
     ("analysis", analysis::run),
+    ("export", export::run),
     ("inject", inject::run),
     ("off-cpu", off_cpu::run),
     ("python", python::run),

@@ -176,6 +176,22 @@ fn a_compressed_file_with_context_switches() {
 }
 
 #[test]
+fn latency_and_parallelism_of_our_own_recording() {
+    need!(reference_perf);
+    let sandbox = Sandbox::new();
+    sandbox.build("record/steps.c", "");
+    sandbox.run(
+        "dwell record -o perf.data --latency -e page-faults:u -c 7 ./steps touch 3000 thread touch 30000",
+    );
+    let kept =
+        ["--parallelism 1 -s comm,parallelism", "--parallelism 1-2 --symbol-filter tou --latency -s comm"];
+    assert_same(&sandbox, &kept);
+    assert_eq!(sandbox.run("dwell report -q --parallelism 4000").out.trim(), "");
+    sandbox.run("dwell record -o perf.data true");
+    sandbox.try_run("dwell report --parallelism 1").assert_refused("--parallelism");
+}
+
+#[test]
 fn a_pipe() {
     need!(reference_perf);
     assert_same(&recorded("faults.c", &format!("{FAULTS} -g -o -")), &["-i - < <(cat piped.data)"]);
