@@ -14,6 +14,9 @@ use std::process::ExitCode;
 
 use options::Stop;
 
+#[global_allocator]
+static ALLOCATOR: dwell_sys::HugePages = dwell_sys::HugePages;
+
 /// perf's status for a command line that it can't take.
 const USAGE_STATUS: u8 = 129;
 

@@ -65,10 +65,10 @@ impl Pipeline {
         let mut output = Output::spawn(writer).map_err(Error::Write)?;
         for message in messages {
             match message {
-                Message::Round(_, header) if header.events.len() != first.events.len() => {
+                Message::Round(_, header, ()) if header.events.len() != first.events.len() => {
                     return Err(Error::LateEvent);
                 }
-                Message::Round(round, header) => flow.pass(&round, &header)?,
+                Message::Round(round, header, ()) => flow.pass(&round, &header)?,
                 Message::End(Ending { fault: Some(fault), .. })
                     if salvages && !matches!(fault, dwell_format::Error::Io(_)) =>
                 {

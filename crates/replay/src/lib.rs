@@ -21,6 +21,7 @@
 //! stacks whatever their addresses. Nothing is named until someone asks.
 
 mod batch;
+mod brief;
 mod census;
 mod decode;
 mod dso;
@@ -28,6 +29,7 @@ mod filter;
 mod intern;
 mod machine;
 mod quality;
+mod recall;
 mod replay;
 mod resolve;
 pub mod rounds;

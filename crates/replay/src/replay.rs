@@ -19,7 +19,9 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use crate::batch::Source;
+use crate::brief::{Basics, Brief, Stack, briefer};
 use crate::decode::{Deferred, chain_from_branches};
+use crate::recall::Recall;
 use crate::resolve::{Moment, Resolver, View};
 use crate::rounds::{self, Ending, Message};
 use crate::{
@@ -28,6 +30,8 @@ use crate::{
 
 /// How many samples are unwound as one piece of parallel work.
 const UNWIND_PIECE: usize = 64;
+/// How many samples ahead a chain's slot is fetched.
+const AHEAD: usize = 12;
 
 /// Why a recording can't be replayed, or not to its end.
 #[derive(Debug, thiserror::Error)]
@@ -82,11 +86,14 @@ impl Default for Options {
 /// How many rounds may wait for the replay.
 const ROUNDS_AHEAD: usize = 2;
 
+/// One for each record of a round.
+type Briefs = Vec<Option<Brief>>;
+
 /// A recording being replayed.
 pub struct Replay {
-    rounds: Option<Receiver<Message>>,
+    rounds: Option<Receiver<Message<Briefs>>>,
     /// What has been taken from those, and not yet replayed.
-    awaited: Option<Message>,
+    awaited: Option<Message<Briefs>>,
     /// The fault that ends the replay, once what came before it has been given out.
     fault: Option<Error>,
     options: Options,
@@ -99,6 +106,7 @@ pub struct Replay {
     tracing: Option<Arc<TracingData>>,
     tables: Tables,
     resolver: Resolver,
+    recall: Recall,
     /// One for each thread of the pool.
     unwindings: Vec<Mutex<Unwinding>>,
     deferred: Deferred,
@@ -127,6 +135,7 @@ impl Replay {
                 options.demangle_kernel,
             ),
             resolver: Resolver::new(options.max_stack, options.keeps_outermost),
+            recall: Recall::default(),
             unwindings: Vec::new(),
             deferred: Deferred::default(),
             counters: HashMap::new(),
@@ -134,7 +143,9 @@ impl Replay {
             options,
         };
         replay.adopt(header)?;
-        replay.rounds = Some(rounds::spawn(reader, ROUNDS_AHEAD).map_err(dwell_format::Error::from)?);
+        let prepare = briefer(replay.options.intern_stacks && replay.options.max_stack > 0);
+        replay.rounds =
+            Some(rounds::spawn_preparing(reader, ROUNDS_AHEAD, prepare).map_err(dwell_format::Error::from)?);
         Ok(replay)
     }
 
@@ -191,13 +202,13 @@ impl Replay {
         let Some(message) = self.awaited.take().or_else(|| self.rounds.as_ref()?.recv().ok()) else {
             return self.fault.take().map_or(Ok(None), Err);
         };
-        let round = match message {
-            Message::Round(round, header) => self.adopt(header).map(|()| round)?,
+        let (round, briefs) = match message {
+            Message::Round(round, header, briefs) => self.adopt(header).map(|()| (round, briefs))?,
             Message::End(Ending { header, skipped, late, fault }) => {
                 self.adopt(header)?;
                 (self.quality.skipped, self.quality.late) = (skipped, late);
                 self.stop(fault);
-                Round::default()
+                Default::default()
             }
         };
         let items = Vec::with_capacity(round.len());
@@ -210,8 +221,11 @@ impl Replay {
             frames: Vec::new(),
             items,
         };
-        for (index, record) in round.records().enumerate() {
-            if let Err(fault) = self.apply(record, index as u32, &mut batch) {
+        for (index, brief) in briefs.iter().enumerate() {
+            if let Some(brief) = brief {
+                let hit = self.hit(brief.basics, Source::Round(index as u32), &mut batch);
+                batch.items.push(Item::Sample(hit));
+            } else if let Err(fault) = self.apply(round.record(index), index as u32, &mut batch) {
                 self.stop(Some(round.locate(index, fault)));
                 break;
             }
@@ -223,7 +237,7 @@ impl Replay {
             self.position = self.position.max(chunk.offset_of(position));
         }
         batch.round = round;
-        self.resolve(&mut batch);
+        self.resolve(&mut batch, &briefs);
         Ok(Some(batch))
     }
 
@@ -331,15 +345,15 @@ impl Replay {
         }
     }
 
+    /// Its frames are found later.
     #[inline]
-    fn add_hits(&mut self, event: usize, sample: &Sample, source: Source, batch: &mut Batch) {
-        let (events, machine) = (&self.header.events, &mut self.tables.machine);
-        let mut task = sample.task;
-        if !sample.raw.is_empty() && is_off_cpu(&events[event]) {
-            // perf 7.3 swaps the two ids in its direct samples.
-            let swapped = Task::new(task.tid.0, task.pid.0);
-            task = machine.thread(swapped.tid).map(|it| it.task).filter(|&it| it == swapped).unwrap_or(task);
-        }
+    fn hit(
+        &mut self,
+        Basics { event, task, time, period, cpu, ip }: Basics,
+        source: Source,
+        batch: &mut Batch,
+    ) -> Hit {
+        let machine = &mut self.tables.machine;
         let thread = machine.ensure_thread(task);
         let (user, kernel) = (machine.space(thread.task.pid), machine.kernel_space());
         let recent = batch.views.len().saturating_sub(4);
@@ -351,14 +365,14 @@ impl Replay {
             batch.views.len() - 1
         });
         self.quality.samples += 1;
-        let hit = Hit {
-            event,
-            time: sample.time,
-            period: sample.period,
-            cpu: sample.cpu,
+        Hit {
+            event: event as usize,
+            time,
+            period,
+            cpu,
             task,
             comm: thread.comm,
-            ip: sample.ip,
+            ip,
             frame: FrameId::default(),
             stack: StackId::EMPTY,
             is_cut: false,
@@ -367,7 +381,24 @@ impl Replay {
             view: view as u32,
             addresses: (0, 0),
             frames: (0, 0),
-        };
+        }
+    }
+
+    fn add_hits(&mut self, event: usize, sample: &Sample, source: Source, batch: &mut Batch) {
+        let mut task = sample.task;
+        if !sample.raw.is_empty() && is_off_cpu(&self.header.events[event]) {
+            // perf 7.3 swaps the two ids in its direct samples.
+            let swapped = Task::new(task.tid.0, task.pid.0);
+            task = self
+                .tables
+                .machine
+                .thread(swapped.tid)
+                .map(|it| it.task)
+                .filter(|&it| it == swapped)
+                .unwrap_or(task);
+        }
+        let (hit, events) =
+            (self.hit(Basics { task, ..Basics::of(event, sample) }, source, batch), &self.header.events);
         if sample.reading.words.is_empty() {
             return batch.items.push(Item::Sample(hit));
         }
@@ -385,19 +416,43 @@ impl Replay {
         }
     }
 
-    fn resolve(&mut self, batch: &mut Batch) {
+    fn resolve(&mut self, batch: &mut Batch, briefs: &Briefs) {
         let unwound = self.unwind(batch);
         let (mut items, mut addresses, mut frames) =
             (std::mem::take(&mut batch.items), Vec::new(), Vec::new());
+        let brief_of = |hit: &Hit| {
+            if let Source::Round(index) = hit.source { briefs[index as usize].as_ref() } else { None }
+        };
+        let chain_of = |item: &Item| {
+            let Item::Sample(hit) = item else { return None };
+            let (Stack::Chain(digest), view) = (brief_of(hit)?.stack, &batch.views[hit.view as usize]) else {
+                return None;
+            };
+            (!view.depends_on_time()).then(|| (digest, view.versions()))
+        };
+        let chains = Vec::from_iter(items.iter().map(chain_of).take(if self.options.max_stack == 0 {
+            0
+        } else {
+            usize::MAX
+        }));
         for (index, item) in items.iter_mut().enumerate() {
-            let Item::Sample(hit) = item else { continue };
-            let (record, at) = (batch.record(hit), batch.moment(hit));
-            let event = batch.owner(record, hit);
-            let has_stack = event.attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER);
-            if !has_stack && !is_off_cpu(event) {
-                hit.frame = self.resolver.frame(&mut self.tables, at, record.misc().mode(), hit.ip);
+            chains.get(index + AHEAD).into_iter().flatten().for_each(|chain| self.recall.prefetch(chain));
+            let (Item::Sample(hit), digested) = (item, chains.get(index).copied().flatten()) else {
+                continue;
+            };
+            if let Some(known) = digested.and_then(|chain| self.recall.get(&chain)) {
+                (hit.frame, hit.stack) = known;
                 continue;
             }
+            let (at, is_flat) = (batch.moment(hit), |brief: &&Brief| {
+                self.options.max_stack == 0 || matches!(brief.stack, Stack::None)
+            });
+            if let Some(brief) = brief_of(hit).filter(is_flat) {
+                hit.frame = self.resolver.frame(&mut self.tables, at, brief.mode, hit.ip);
+                continue;
+            }
+            let record = batch.record(hit);
+            let event = batch.owner(record, hit);
             let Ok(sample) = decode(event, record) else { continue };
             hit.frame = self.resolver.frame(&mut self.tables, at, sample.misc.mode(), hit.ip);
             let by_branches = event.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK);
@@ -409,6 +464,7 @@ impl Replay {
             self.quality.cut += u64::from(hit.is_cut);
             if self.options.intern_stacks {
                 hit.stack = self.resolver.stack(&mut self.tables, at, chain, user);
+                digested.inspect(|&chain| self.recall.insert(chain, hit.frame, hit.stack));
                 continue;
             }
             let first = frames.len();

@@ -1,16 +1,12 @@
 //! From addresses to frames, and from call chains to stacks.
 
-use std::hash::BuildHasher;
-
 use dwell_format::{CpuMode, Nanos, Words, context};
-use hashbrown::{DefaultHashBuilder, HashMap};
+use hashbrown::HashMap;
 
 use crate::{DsoKind, Frame, FrameId, Machine, Mapping, Space, StackId, Tables};
 
 /// How many addresses are remembered before all are forgotten, those of dead processes among them.
 const MAX_ADDRESSES: usize = 200_000;
-/// Each remembered chain has one place, so a miss costs no search.
-const CHAIN_SLOTS: usize = 1 << 13;
 
 /// The address spaces that a sample was taken in.
 #[derive(Clone, Debug, Default)]
@@ -57,7 +53,7 @@ impl View {
     }
 
     /// Whether what an address means can change while the mappings don't.
-    fn depends_on_time(&self) -> bool {
+    pub(crate) fn depends_on_time(&self) -> bool {
         self.user.jitdump().is_some()
     }
 }
@@ -71,14 +67,6 @@ struct AddressKey {
     version: u32,
 }
 
-#[derive(Clone, Default)]
-struct ChainSlot {
-    hash: u64,
-    versions: (u32, u32),
-    chain: Vec<[u8; 8]>,
-    stack: StackId,
-}
-
 /// Where and when a sample was taken.
 #[derive(Clone, Copy)]
 pub(crate) struct Moment<'a> {
@@ -90,10 +78,8 @@ pub(crate) struct Resolver {
     max_stack: usize,
     keeps_outermost: bool,
     addresses: HashMap<AddressKey, FrameId>,
-    chains: Vec<ChainSlot>,
     /// The first time at which each generated function was met, which stands for all of them.
     generated: HashMap<crate::FunctionId, Option<u64>>,
-    hasher: DefaultHashBuilder,
     frames: Vec<FrameId>,
 }
 
@@ -103,9 +89,7 @@ impl Resolver {
             max_stack,
             keeps_outermost,
             addresses: HashMap::new(),
-            chains: vec![ChainSlot::default(); CHAIN_SLOTS],
             generated: HashMap::new(),
-            hasher: DefaultHashBuilder::default(),
             frames: Vec::new(),
         }
     }
@@ -145,27 +129,6 @@ impl Resolver {
         chain: Words,
         unwound: &[u64],
     ) -> StackId {
-        if !unwound.is_empty() || at.view.depends_on_time() {
-            return self.new_stack(tables, at, chain, unwound);
-        }
-        if chain.is_empty() {
-            return StackId::EMPTY;
-        }
-        let versions = at.view.versions();
-        let hash = self.hasher.hash_one((versions, chain.bytes()));
-        let index = hash as usize % CHAIN_SLOTS;
-        let slot = &self.chains[index];
-        if slot.hash == hash && slot.versions == versions && slot.chain == chain.0 {
-            return slot.stack;
-        }
-        let stack = self.new_stack(tables, at, chain, unwound);
-        let slot = &mut self.chains[index];
-        (slot.hash, slot.versions, slot.stack) = (hash, versions, stack);
-        chain.0.clone_into(&mut slot.chain);
-        stack
-    }
-
-    fn new_stack(&mut self, tables: &mut Tables, at: Moment, chain: Words, unwound: &[u64]) -> StackId {
         let mut frames = std::mem::take(&mut self.frames);
         frames.clear();
         self.append_frames(tables, at, chain, unwound, &mut frames);

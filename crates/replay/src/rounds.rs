@@ -6,9 +6,9 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use dwell_format::{Error, Header, Ordered, Reader, Round, Skipped};
 
 /// What the reading thread sends.
-pub enum Message {
-    /// Records in the order of time, and the header as far as they have made it.
-    Round(Round, Arc<Header>),
+pub enum Message<T = ()> {
+    /// Records in the order of time, the header as far as they have made it, and what was prepared of them.
+    Round(Round, Arc<Header>, T),
     /// The last message.
     End(Ending),
 }
@@ -27,16 +27,31 @@ pub struct Ending {
 
 /// Starts reading, up to `ahead` rounds before the receiver. The thread ends when that is dropped.
 pub fn spawn(reader: Reader, ahead: usize) -> std::io::Result<Receiver<Message>> {
+    spawn_preparing(reader, ahead, |_, _| ())
+}
+
+/// As [`spawn`], with more work for that thread to do on each round.
+pub fn spawn_preparing<T: Send + 'static>(
+    reader: Reader,
+    ahead: usize,
+    prepare: impl Fn(&Round, &Header) -> T + Send + 'static,
+) -> std::io::Result<Receiver<Message<T>>> {
     let (sender, receiver) = sync_channel(ahead);
-    std::thread::Builder::new().name("read".into()).spawn(move || read(reader, &sender))?;
+    std::thread::Builder::new().name("read".into()).spawn(move || read(reader, prepare, &sender))?;
     Ok(receiver)
 }
 
-fn read(mut reader: Reader, sender: &SyncSender<Message>) -> Option<()> {
+fn read<T>(
+    mut reader: Reader,
+    prepare: impl Fn(&Round, &Header) -> T,
+    sender: &SyncSender<Message<T>>,
+) -> Option<()> {
     let mut ordered = Ordered::new(reader.has_rounds());
     let send_ready = |ordered: &mut Ordered, header: &Arc<Header>| {
-        std::iter::from_fn(|| ordered.pop())
-            .try_for_each(|round| sender.send(Message::Round(round, header.clone())).ok())
+        std::iter::from_fn(|| ordered.pop()).try_for_each(|round| {
+            let prepared = prepare(&round, header);
+            sender.send(Message::Round(round, header.clone(), prepared)).ok()
+        })
     };
     let fault = loop {
         match reader.next_chunk() {

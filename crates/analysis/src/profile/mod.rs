@@ -34,7 +34,7 @@ pub use stream::{Sample, Stream};
 use std::ops::Range;
 
 use dwell_format::{Nanos, Task};
-use dwell_replay::{Batch, Hit, Slices, Tables};
+use dwell_replay::{FrameId, Slices, Tables};
 
 use crate::call_tree::Weight;
 use crate::why::{Kind, kind_of_wait};
@@ -51,7 +51,7 @@ pub struct Profile {
     pub names: Names,
     /// In the order of their first samples. A thread is here once for each name that it had.
     pub threads: Vec<Thread>,
-    /// In the order of their first samples.
+    /// In the order of their stacks.
     pub entries: Vec<Entry>,
     /// When the entries' weight fell, in the order of time. Empty without [`Settings::keeps_times`].
     pub moments: Vec<Moment>,
@@ -95,8 +95,8 @@ pub enum State {
 
 impl State {
     /// Of a sample that is a wait.
-    fn of_wait(batch: &Batch, hit: &Hit, tables: &Tables) -> Self {
-        kind_of_wait(batch.stack(hit, tables), tables).map_or(Self::Runnable, Self::Blocked)
+    fn of_wait(frames: &[FrameId], tables: &Tables) -> Self {
+        kind_of_wait(frames, tables).map_or(Self::Runnable, Self::Blocked)
     }
 
     /// Its name in output.

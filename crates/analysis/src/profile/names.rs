@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dwell_format::CpuMode;
-use dwell_replay::{Batch, DsoId, DsoKind, FrameId, Hit, Tables};
+use dwell_replay::{DsoId, DsoKind, FrameId, Tables};
 use hashbrown::HashMap;
 
 /// What stands for the binary of generated code, whose own name has a pid in it.
@@ -100,15 +100,20 @@ impl Names {
     /// Replaces `out` with a sample's stack, the outermost caller first. It ends in the function that was
     /// sampled even if the call chain doesn't, as `report` has it.
     #[inline]
-    pub fn stack(&mut self, batch: &Batch, hit: &Hit, tables: &Tables, out: &mut Vec<LocationId>) {
-        let frames = batch.stack(hit, tables);
+    pub fn stack(
+        &mut self,
+        sampled: FrameId,
+        frames: &[FrameId],
+        tables: &Tables,
+        out: &mut Vec<LocationId>,
+    ) {
         self.chain(frames, tables, out);
         let mut outermost = |frame| {
             let first = self.expansion(frame, tables).start;
             self.location(self.expanded[first as usize]).function
         };
-        if frames.first().is_none_or(|&leaf| leaf != hit.frame && outermost(leaf) != outermost(hit.frame)) {
-            self.append(hit.frame, tables, out);
+        if frames.first().is_none_or(|&leaf| leaf != sampled && outermost(leaf) != outermost(sampled)) {
+            self.append(sampled, tables, out);
         }
     }
 

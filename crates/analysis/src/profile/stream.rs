@@ -60,7 +60,7 @@ impl Stream {
                 return Ok(());
             };
             let event = &events[hit.event];
-            self.names.stack(batch, hit, tables, &mut self.stack);
+            self.names.stack(hit.frame, batch.stack(hit, tables), tables, &mut self.stack);
             take(&Sample {
                 event,
                 time: Some(hit.time).filter(|&time| Nanos(0) < time && time < Nanos::SUMMED),
@@ -69,7 +69,11 @@ impl Stream {
                 cpu: hit.cpu,
                 period: each.unwrap_or(hit.period),
                 unit: each.map_or_else(|| Unit::of(event, hit.period != 1), |_| Unit::Nanoseconds),
-                state: if is_off_cpu(event) { State::of_wait(batch, hit, tables) } else { State::Running },
+                state: if is_off_cpu(event) {
+                    State::of_wait(batch.stack(hit, tables), tables)
+                } else {
+                    State::Running
+                },
                 stack: &self.stack,
                 names: &self.names,
             })

@@ -49,6 +49,10 @@ impl Format {
         !matches!(self, Self::Pprof | Self::Perfetto | Self::Parquet)
     }
 
+    pub fn has_rows(self) -> bool {
+        matches!(self, Self::Jsonl | Self::Parquet)
+    }
+
     pub fn has_lines(self) -> bool {
         matches!(self, Self::Html | Self::Firefox | Self::Pprof)
     }

@@ -63,13 +63,13 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
 
     // The answer of `why` is about the whole recording.
     let mut explainer = (format.explains() && !input.has_filters()).then(why::Collector::default);
-    if explainer.is_some() {
-        (input.replay.sideband, input.replay.intern_stacks) = (true, true);
-    }
+    input.replay.sideband = explainer.is_some();
+    // Interned stacks would take memory that rows don't need.
+    input.replay.intern_stacks = !format.has_rows();
     let detail = Detail { inline: input.inline.unwrap_or(true), lines: format.has_lines() };
     let mut session = Session::new(&input, reader)?;
     let failure = || format!("can't export {}", input.source.name());
-    if matches!(format, Format::Jsonl | Format::Parquet) {
+    if format.has_rows() {
         let stream = Stream::new(choice, detail, session.filter.clone());
         return write_rows(session.streaming(), stream, format, output, failure).map(|()| ExitCode::SUCCESS);
     }
