@@ -102,10 +102,11 @@ export class Functions {
   /** @returns {number | undefined} Of the functions whose source is in the page, the one that is most often innermost. */
   #hottestWithCode() {
     const { frames, locations, functions } = this.#profile;
+    const hasCode = Uint8Array.from(locations, (location) => Number(location[3] !== null));
     const weights = new Float64Array(functions.length);
     for (const { start, end, weight } of this.#strands) {
       let at = end - 1;
-      while (at >= start && locations[frames[at]][3] === null) at--;
+      while (at >= start && !hasCode[frames[at]]) at--;
       if (at >= start) weights[locations[frames[at]][0]] += weight;
     }
     const most = weights.reduce((most, weight) => Math.max(most, weight), 0);

@@ -56,7 +56,9 @@ export function makeLanes(profile) {
 
   for (const entry of entries) lanes[laneOf[entry.task]].unplaced[entry.state] += entry.unplaced;
   for (let at = 0; at < cells.length; at += CELL) {
-    const [entry, first, count] = [entries[cells[at]], cells[at + 1], cells[at + 2]];
+    const entry = entries[cells[at]];
+    const first = cells[at + 1];
+    const count = cells[at + 2];
     const { placed } = lanes[laneOf[entry.task]];
     for (let step = first; step < first + count; step++)
       placed[step * states.length + entry.state] += cells[at + 3] / count;
@@ -143,7 +145,8 @@ function within({ entries, cells }, { lanes, laneOf }, [from, to]) {
 export function byFunction({ functions, calls }, strands) {
   const [self, total] = [new Float64Array(functions.length), new Float64Array(functions.length)];
   const lastIn = new Int32Array(functions.length).fill(-1);
-  for (const [index, { start, end, weight }] of strands.entries()) {
+  for (let index = 0; index < strands.length; index++) {
+    const { start, end, weight } = strands[index];
     self[calls[end - 1]] += weight;
     for (let at = start; at < end; at++) {
       if (lastIn[calls[at]] !== index) total[calls[at]] += weight;
@@ -162,17 +165,17 @@ export function byFunction({ functions, calls }, strands) {
 export function neighbours({ frames, calls }, strands, func) {
   /** @type {Map<number, {weight: number, last: Strand}>[]} */
   const [callers, callees, lines] = [new Map(), new Map(), new Map()];
+  /** @type {(sums: typeof callers, key: number, strand: Strand) => void} */
+  const add = (sums, key, strand) => {
+    const known = sums.get(key);
+    if (known?.last !== strand) sums.set(key, { weight: (known?.weight ?? 0) + strand.weight, last: strand });
+  };
   for (const strand of strands) {
-    /** @type {(sums: typeof callers, key: number) => void} */
-    const add = (sums, key) => {
-      const known = sums.get(key);
-      if (known?.last !== strand) sums.set(key, { weight: (known?.weight ?? 0) + strand.weight, last: strand });
-    };
     for (let at = strand.start; at < strand.end; at++) {
       if (calls[at] !== func) continue;
-      add(lines, frames[at]);
-      if (at > strand.start) add(callers, calls[at - 1]);
-      if (at + 1 < strand.end) add(callees, calls[at + 1]);
+      add(lines, frames[at], strand);
+      if (at > strand.start) add(callers, calls[at - 1], strand);
+      if (at + 1 < strand.end) add(callees, calls[at + 1], strand);
     }
   }
   /** @type {(sums: typeof callers) => [number, number][]} */

@@ -11,6 +11,8 @@ use dwell_symbols::SourceTexts;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hashbrown::HashMap;
+use prost::encoding::encode_varint;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Origin;
@@ -61,8 +63,11 @@ struct Data {
     locations: Vec<(u32, Option<usize>, u32, Option<String>)>,
     threads: Vec<(String, usize)>,
     tasks: Vec<(String, i32, i32)>,
-    stacks: Vec<u32>,
+    #[serde(skip)]
+    stacks: Vec<u64>,
+    #[serde(skip)]
     entries: Vec<u64>,
+    #[serde(skip)]
     cells: Vec<u64>,
 }
 
@@ -76,11 +81,20 @@ pub fn write(out: &mut dyn Write, profile: &Profile, origin: &Origin, notes: Not
     let before = before.replace("/* @STYLE@ */", STYLE).replace("@TITLE@", &markup(&subject));
     out.write_all(before.as_bytes())?;
     // Base64 has no character that could end the element.
-    let mut packed =
-        io::BufWriter::new(GzEncoder::new(EncoderWriter::new(&mut *out, &STANDARD), Compression::new(4)));
-    serde_json::to_writer(&mut packed, &data(profile, origin, notes))?;
-    packed.into_inner()?.finish()?.finish()?;
+    let mut packed = GzEncoder::new(EncoderWriter::new(&mut *out, &STANDARD), Compression::new(4));
+    packed.write_all(&encoded(&data(profile, origin, notes))?)?;
+    packed.finish()?.finish()?;
     out.write_all(after.replace("/* @SCRIPT@ */", &script).as_bytes())
+}
+
+/// A line of JSON, and then the long lists, which a browser reads faster as numbers of seven bits a byte.
+fn encoded(data: &Data) -> io::Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec(data)?;
+    bytes.push(b'\n');
+    for list in [&data.stacks, &data.entries, &data.cells] {
+        [list.len() as u64].iter().chain(list).for_each(|&number| encode_varint(number, &mut bytes));
+    }
+    Ok(bytes)
 }
 
 fn data(profile: &Profile, origin: &Origin, Notes { why, warnings }: Notes) -> Data {
@@ -155,8 +169,8 @@ fn add_stacks(profile: &Profile, data: &mut Data) -> HashMap<PathId, u64> {
         let (mut last, mut total) = (&[][..], 0);
         for &(stack, _) in &sorted {
             let shared = stack.iter().zip(last).take_while(|(ours, theirs)| ours == theirs).count();
-            data.stacks.extend([shared as u32, (stack.len() - shared) as u32]);
-            data.stacks.extend(stack[shared..].iter().map(|location| location.0));
+            data.stacks.extend([shared as u64, (stack.len() - shared) as u64]);
+            data.stacks.extend(stack[shared..].iter().map(|location| u64::from(location.0)));
             (last, total) = (stack, total + stack.len());
         }
         if whole == 0 || (total <= MOST_FRAMES.0 && data.stacks.len() - 2 * sorted.len() <= MOST_FRAMES.1) {
@@ -184,11 +198,17 @@ fn cells(profile: &Profile) -> Vec<u64> {
         ((entry, step(start), step(end)), weight)
     };
     let mut cells = Vec::from_iter(profile.moments.iter().map(cell));
-    cells.sort_unstable();
+    cells.par_sort_unstable();
+    let mut last_entry = 0;
     let joined = |same: &[((u32, u16, u16), u64)]| {
         let ((entry, first, last), weight) =
             (same[0].0, same.iter().map(|cell| cell.1).fold(0, u64::saturating_add));
-        [entry.into(), first.into(), u64::from(last - first) + 1, weight]
+        [
+            (entry - std::mem::replace(&mut last_entry, entry)).into(),
+            first.into(),
+            u64::from(last - first) + 1,
+            weight,
+        ]
     };
     cells.chunk_by(|one, other| one.0 == other.0).flat_map(joined).collect()
 }

@@ -110,7 +110,7 @@ impl Names {
         self.chain(frames, tables, out);
         let mut outermost = |frame| {
             let first = self.expansion(frame, tables).start;
-            self.location(self.expanded[first as usize]).function
+            self.location(self.expanded[first]).function
         };
         if frames.first().is_none_or(|&leaf| leaf != sampled && outermost(leaf) != outermost(sampled)) {
             self.append(sampled, tables, out);

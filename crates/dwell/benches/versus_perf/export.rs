@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::analysis::record_chains;
-use crate::bench::{Bench, COST_HEADING, median};
+use crate::bench::{Bench, COST_HEADING, in_turn, median};
 
 const PIPELINE: &str = "sh -c 'perf script | inferno-collapse-perf'";
 const FOLD: &str = "dwell export --format folded";
@@ -38,10 +38,13 @@ pub fn run(bench: &Bench) -> Result<()> {
         println!("| `{name}` | {:.2} s, {:.0} MB | {megabytes:.1} MB |", cost.seconds, cost.megabytes);
     }
     ensure!(bench.run(&format!("{BROWSER} page.html"))?.contains("data-function="), "the page did not open");
-    let opening = (0..3).map(|_| Ok(bench.cost(&format!("{BROWSER} page.html"))?.seconds));
+    let runs = in_turn(5, &["page.html", "about:blank"], |page| {
+        Ok(bench.cost(&format!("{BROWSER} {page}"))?.seconds)
+    })?;
+    let [with, without] = runs.map(median);
     println!(
-        "\nChromium starts, shows the page and ends in {:.2} s.",
-        median(opening.collect::<Result<Vec<_>>>()?)
+        "\nThe page opens in {:.2} s, beyond the {without:.2} s that Chromium takes to start and end.",
+        with - without
     );
     Ok(())
 }

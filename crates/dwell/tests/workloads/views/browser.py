@@ -14,11 +14,17 @@ PATIENCE_MS = 120_000
 def opened(path, ready="#functions tbody tr", **settings):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page, faults = browser.new_page(viewport={"width": 1400, "height": 1400}, offline=True, **settings), []
+        page, faults = (
+            browser.new_page(viewport={"width": 1400, "height": 1400}, offline=True, **settings),
+            [],
+        )
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
-        page.on("request", lambda it: faults.extend([] if it.url.startswith(("file:", "blob:", "data:")) else [it]))
+        page.on(
+            "request",
+            lambda it: faults.extend([] if it.url.startswith(("file:", "blob:", "data:")) else [it]),
+        )
         page.goto(Path(path).resolve().as_uri())
         page.wait_for_selector(ready, state="attached")
         yield page

@@ -181,7 +181,9 @@ def queries(manual):
         "ClickHouse": lambda query: json.loads(str(chdb.query(query, "JSONCompact")))["data"],
     }
     results = {engine: [] for engine in engines}
-    for engine, query in re.findall(r"-- (DuckDB|ClickHouse).*\n((?:.+\n)+?)(?=\n|```)", Path(manual).read_text()):
+    for engine, query in re.findall(
+        r"-- (DuckDB|ClickHouse).*\n((?:.+\n)+?)(?=\n|```)", Path(manual).read_text()
+    ):
         results[engine].append([" ".join(map(str, row)) for row in engines[engine](query)])
     print(json.dumps(results))
     sys.exit()
