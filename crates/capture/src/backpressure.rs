@@ -9,7 +9,8 @@
 
 use std::collections::BTreeMap;
 
-use dwell_format::{Body, Events, Kind, Misc, Record, Sample, SampleId};
+use dwell_format::attr::kind;
+use dwell_format::{Body, Event, Events, Kind, Misc, Record, Sample, SampleId};
 use dwell_sys::Ring;
 
 /// What is left of a stack copy that is cut.
@@ -45,18 +46,23 @@ impl Queue {
     pub fn fill(&mut self, ring: &mut Ring) {
         let from = self.records.len();
         if from < 2 * self.budget {
-            ring.drain(&mut self.records);
+            drain(ring, &self.events, &mut self.records);
             self.thin_out(from);
         }
     }
 
-    /// Moves all records to the end of `out`.
-    pub fn take(&mut self, out: &mut Vec<u8>) {
+    /// Moves all records to the end of `out`, and then those of `rings`.
+    pub fn take(&mut self, rings: &mut [Ring], out: &mut Vec<u8>) {
         for ((event, _), (place, count)) in std::mem::take(&mut self.untold) {
             let lost = Body::Lost { id: place.id, count };
             self.events[event].write_record(&lost, Misc::NONE, &place, &mut self.records);
         }
-        if out.is_empty() { std::mem::swap(out, &mut self.records) } else { out.append(&mut self.records) }
+        if out.is_empty() {
+            std::mem::swap(out, &mut self.records)
+        } else {
+            out.append(&mut self.records)
+        }
+        rings.iter_mut().for_each(|ring| drain(ring, &self.events, out));
     }
 
     fn thin_out(&mut self, from: usize) {
@@ -67,10 +73,9 @@ impl Queue {
         for record in Record::each(&new) {
             let index = self.events.index_of(record).filter(|_| record.kind() == Kind::SAMPLE);
             match index.and_then(|index| Some((index, self.events[index].sample(record).ok()?))) {
-                Some((index, Sample { task, time, cpu, id, .. })) if self.records.len() >= self.budget => {
-                    let id = if id == 0 { self.events[index].ids.first().copied().unwrap_or(0) } else { id };
-                    let untold = self.untold.entry((index, cpu)).or_default();
-                    *untold = (SampleId { task, time, cpu, id, ..SampleId::default() }, untold.1 + 1);
+                Some((index, sample)) if self.records.len() >= self.budget => {
+                    let untold = self.untold.entry((index, sample.cpu)).or_default();
+                    *untold = (place_of(&sample, &self.events[index]), untold.1 + 1);
                     *self.shed.dropped.entry(index).or_default() += 1;
                 }
                 Some((index, sample)) if sample.user_stack.len() > CUT_STACK => {
@@ -84,9 +89,37 @@ impl Queue {
     }
 }
 
+/// Empties a ring. If it was full of tracepoint hits, a loss of 0 records marks where others may be missing.
+///
+/// The kernel tells of a loss only when it next writes to that ring. By then a thread may have moved to
+/// another CPU, and there ended a later system call than the one that this ring saw begin.
+fn drain(ring: &mut Ring, events: &Events, out: &mut Vec<u8>) {
+    let (from, size) = (out.len(), ring.drain(out));
+    if size < ring.capacity() / 2 {
+        return;
+    }
+    let (mut largest, mut last) = (0, None);
+    for record in Record::each(&out[from..]).filter(|record| record.kind() == Kind::SAMPLE) {
+        (largest, last) = (largest.max(record.size()), Some(record));
+    }
+    let hit = last.filter(|_| size + 2 * largest > ring.capacity()).and_then(|record| {
+        let event = events.of(record).filter(|event| event.attr.kind == kind::TRACEPOINT)?;
+        Some((event, place_of(&event.sample(record).ok()?, event)))
+    });
+    if let Some((event, place)) = hit {
+        event.write_record(&Body::Lost { id: place.id, count: 0 }, Misc::NONE, &place, out);
+    }
+}
+
+/// The trailer of a record that is to stand where a sample does.
+fn place_of(&Sample { task, time, cpu, id, .. }: &Sample, event: &Event) -> SampleId {
+    let id = if id == 0 { event.ids.first().copied().unwrap_or(0) } else { id };
+    SampleId { task, time, cpu, id, ..SampleId::default() }
+}
+
 #[cfg(test)]
 mod tests {
-    use dwell_format::{Attr, AttrFlags, Event, SampleType, Task};
+    use dwell_format::{Attr, AttrFlags, SampleType, Task};
 
     use super::*;
 
@@ -109,7 +142,7 @@ mod tests {
             queue.thin_out(from);
         }
         let mut out = Vec::new();
-        queue.take(&mut out);
+        queue.take(&mut [], &mut out);
         let of_kind = |kind| Record::each(&out).filter(move |record| record.kind() == kind);
         let sizes: Vec<_> =
             of_kind(Kind::SAMPLE).map(|record| event.sample(record).unwrap().user_stack.len()).collect();

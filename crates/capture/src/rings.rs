@@ -223,9 +223,8 @@ impl Rings {
     /// Moves all that has been written to a ring by now to the end of `out`, but for overwritten rings.
     pub fn drain(&self, out: &mut Vec<u8>) {
         for index in 0..self.shared.pools.len() {
-            let mut pool = self.shared.pool(index);
-            pool.queue.take(out);
-            pool.rings.iter_mut().for_each(|ring| _ = ring.drain(out));
+            let Pool { rings, queue } = &mut *self.shared.pool(index);
+            queue.take(rings, out);
         }
     }
 

@@ -22,7 +22,7 @@ pub(crate) fn call(link: &mut Link, record: Record, body: &Body, id: &SampleId) 
                 put_task(pickle.integer(at.time.0).integer(at.id).integer(at.stream_id).integer(cpu), id.task)
             })
         }
-        Body::Lost { count, .. } => {
+        Body::Lost { count: count @ 1.., .. } => {
             call("lost", &|pickle| pickle.integer(id.time.0).integer(count).integer(cpu))
         }
         Body::Switch | Body::SwitchCpuWide { .. } => call("context_switch", &|pickle| {

@@ -41,13 +41,17 @@ impl Ring {
 
     /// Moves every waiting record to the end of `out`, whole and in order, and returns their size.
     pub fn drain(&mut self, out: &mut Vec<u8>) -> usize {
-        // Acquire pairs with the barrier that the kernel puts between a record and the new head.
-        let head = self.position(HEAD).load(Ordering::Acquire);
-        let tail = self.position(TAIL).load(Ordering::Relaxed);
-        let length = (head.wrapping_sub(tail) as usize).min(self.capacity());
-        self.copy(tail, length, out);
+        let (tail, mut length) = (self.position(TAIL).load(Ordering::Relaxed), 0);
+        // The second look takes what came during the copy, so that the size tells how full the ring got.
+        for _ in 0..2 {
+            // Acquire pairs with the barrier that the kernel puts between a record and the new head.
+            let head = self.position(HEAD).load(Ordering::Acquire);
+            let waiting = (head.wrapping_sub(tail) as usize).clamp(length, self.capacity());
+            self.copy(tail.wrapping_add(length as u64), waiting - length, out);
+            length = waiting;
+        }
         // Release keeps the copy ahead of the kernel's reuse of the space.
-        self.position(TAIL).store(head, Ordering::Release);
+        self.position(TAIL).store(tail.wrapping_add(length as u64), Ordering::Release);
         length
     }
 

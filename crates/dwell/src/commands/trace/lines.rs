@@ -120,7 +120,7 @@ impl<'a> Tracer<'a> {
                 }
             }
             Item::Other(sideband) => {
-                if let (_, Body::Lost { count, .. }) = batch.body(sideband)
+                if let (_, Body::Lost { count: count @ 1.., .. }) = batch.body(sideband)
                     && self.options.shows_lines()
                 {
                     self.lines.lost(count, &mut self.text);

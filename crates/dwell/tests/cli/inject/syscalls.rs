@@ -195,13 +195,13 @@ fn lost_records_invent_no_duration() {
     let pause = sandbox.run("dwell trace record -q -o perf.data -m 8 ./overflow").out;
     let merged = sandbox.run(MERGE).err;
     assert!(merged.contains("records were lost"), "{merged}");
-    // Each call's argument is its number, and the workload timed each one from outside.
+    // Each call's fourth argument is its number, and the workload timed each one from outside.
     let bounds: Vec<u64> = pause.lines().map(|line| line.parse().unwrap()).collect();
     let calls = ends(&sandbox, "dwell", "merged", ",period");
-    let own = calls.iter().filter_map(|call| Some((call.period, call.payload.strip_prefix("NR 110 (")?)));
+    let own = calls.iter().filter_map(|call| Some((call.period, call.payload.strip_prefix("NR 203 (")?)));
     let mut seen = 0;
     for (period, arguments) in own {
-        let bound = bounds[usize::from_str_radix(arguments.split(',').next().unwrap(), 16).unwrap()];
+        let bound = bounds[usize::from_str_radix(arguments.split(", ").nth(3).unwrap(), 16).unwrap()];
         // The two clocks may differ a little in their rates.
         assert!(period <= bound + bound / 100 + 1000, "{period} ns for a call of at most {bound}");
         seen += 1;

@@ -183,9 +183,11 @@ fn latency_and_parallelism_of_our_own_recording() {
     sandbox.run(
         "dwell record -o perf.data --latency -e page-faults:u -c 7 ./steps touch 3000 thread touch 30000",
     );
-    let kept =
-        ["--parallelism 1 -s comm,parallelism", "--parallelism 1-2 --symbol-filter tou --latency -s comm"];
-    assert_same(&sandbox, &kept);
+    for flags in
+        ["--parallelism 1 -s comm,parallelism", "--parallelism 1-2 --symbol-filter tou --latency -s comm,sym"]
+    {
+        assert_same_text(&text_of(&sandbox, "perf", flags), &text_of(&sandbox, "dwell", flags), flags);
+    }
     assert_eq!(sandbox.run("dwell report -q --parallelism 4000").out.trim(), "");
     sandbox.run("dwell record -o perf.data true");
     sandbox.try_run("dwell report --parallelism 1").assert_refused("--parallelism");

@@ -1,12 +1,15 @@
-// Overflows its recorder's ring again and again, by stopping the recorder for a while. It
-// numbers its calls in their first argument, and prints how long each took.
+// Overflows its recorder's ring again and again, by stopping the recorder for a while. The last call of
+// each stop moves it to another CPU, whose ring has room for the exit. It numbers its calls in their
+// fourth argument, and prints how long each took.
+#define _GNU_SOURCE
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { BURSTS = 8, CALLS = 3000 };
+enum { BURSTS = 24, CALLS = 1200 };
 static long took[BURSTS * CALLS];
 
 static long now(void) {
@@ -16,16 +19,19 @@ static long now(void) {
 }
 
 int main(void) {
-  // This one is numbered too, as the first.
-  long start = now();
-  pid_t recorder = syscall(SYS_getppid, 0);
-  took[0] = now() - start;
-  for (long call = 1; call < BURSTS * CALLS; call++) {
-    if (call % CALLS == 0) kill(recorder, SIGSTOP);
-    if (call % CALLS == CALLS / 2) kill(recorder, SIGCONT);
-    start = now();
-    syscall(SYS_getppid, call);
+  cpu_set_t allowed, one;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  for (long call = 0, cpu = -1; call < BURSTS * CALLS; call++) {
+    if (call % CALLS == 1) kill(getppid(), SIGSTOP);
+    if (call == 0 || call % CALLS == CALLS / 2) {
+      do cpu = (cpu + 1) % CPU_SETSIZE; while (!CPU_ISSET(cpu, &allowed));
+      CPU_ZERO(&one);
+      CPU_SET(cpu, &one);
+    }
+    long start = now();
+    syscall(SYS_sched_setaffinity, 0, sizeof one, &one, call);
     took[call] = now() - start;
+    if (call % CALLS == CALLS / 2) kill(getppid(), SIGCONT);
     while (now() - start < 10000) {}
   }
   for (long call = 0; call < BURSTS * CALLS; call++) printf("%ld\n", took[call]);

@@ -13,6 +13,11 @@ def rows(table):
     return page.locator(f"{table} td.name").all_text_contents()
 
 
+def total_of(function):
+    cells = page.locator(f"#functions tr:has(button[title={function}]) td[title]").all()
+    return max((int(cell.get_attribute("title")) for cell in cells), default=0)
+
+
 def block():
     return page.text_content("#block").split("  ·  ")[1]
 
@@ -71,8 +76,9 @@ with opened(sys.argv[2], color_scheme="dark") as page:
     wall = total()
     press("c")
     on = total()
-    assert "steady" in rows("#functions") and "dawdle" not in rows("#functions")
+    # It sleeps for 100 ms, and its system calls take so little time that few runs have a sample in them.
+    assert "steady" in rows("#functions") and total_of("dawdle") < 50e6
     page.click("#functions button[title=steady]")
     assert any("sink" in line for line in rows("#lines")), rows("#lines")
     press("o")
-    assert on + total() == wall and "dawdle" in rows("#functions")
+    assert on + total() == wall and total_of("dawdle") >= 99e6
