@@ -69,6 +69,8 @@ pub struct SourceLine {
     pub number: u32,
     /// If the file is at hand.
     pub text: Option<Vec<u8>>,
+    /// Whether its file is newer than the binary, so that the text may be another line's.
+    pub is_edited: bool,
     /// That of all its instructions in the function.
     pub weight: Weight,
 }
@@ -144,6 +146,7 @@ impl Spots {
                     path: path.clone(),
                     number: *number,
                     text,
+                    is_edited: false,
                     weight: Weight::default(),
                 });
                 lines.len() - 1
@@ -153,6 +156,10 @@ impl Spots {
             |code: Disassembled| Instruction { line: line_at(code.address), code, weight: Weight::default() };
         let (mut instructions, mut sum) =
             (Vec::from_iter(code.into_iter().map(instruction)), Weight::default());
+        let built = binary.path().metadata().and_then(|about| about.modified());
+        for edited in built.into_iter().flat_map(|time| texts.edited_since(time)) {
+            lines.iter_mut().for_each(|line| line.is_edited |= *line.path == *edited);
+        }
         let nearby = self
             .events
             .get(event)

@@ -44,6 +44,8 @@ pub struct Notes {
     pub why: Option<String>,
     /// What makes the profile less than whole.
     pub warnings: Vec<String>,
+    /// When the recording ended.
+    pub recorded: Option<std::time::SystemTime>,
 }
 
 #[derive(Default, Serialize)]
@@ -76,7 +78,9 @@ pub fn write(out: &mut dyn Write, profile: &Profile, origin: &Origin, notes: Not
     let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
     let script =
         String::from_iter(lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]));
-    let subject = profile.tasks().0.first().map_or(String::new(), |thread| text(&thread.comm));
+    let (tasks, _) = profile.tasks();
+    let leader = tasks.iter().find(|thread| thread.task.pid.0 == thread.task.tid.0);
+    let subject = leader.or(tasks.first()).map_or(String::new(), |thread| text(&thread.comm));
     let (before, after) = PAGE.split_once("@DATA@").expect("the page has a place for its data");
     let before = before.replace("/* @STYLE@ */", STYLE).replace("@TITLE@", &markup(&subject));
     out.write_all(before.as_bytes())?;
@@ -97,7 +101,7 @@ fn encoded(data: &Data) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn data(profile: &Profile, origin: &Origin, Notes { why, warnings }: Notes) -> Data {
+fn data(profile: &Profile, origin: &Origin, Notes { why, warnings, recorded }: Notes) -> Data {
     let (tasks, places) = profile.tasks();
     let (mut files, mut texts) = (Numbered::default(), SourceTexts::default());
     let locations = profile.names.locations().iter().map(|location| {
@@ -133,6 +137,11 @@ fn data(profile: &Profile, origin: &Origin, Notes { why, warnings }: Notes) -> D
         cells: cells(profile),
         ..Data::default()
     };
+    let edited = recorded.into_iter().flat_map(|time| texts.edited_since(time)).min();
+    data.warnings
+        .extend(edited.map(|path| {
+            format!("{} has changed since the recording, so its lines may be wrong", text(path))
+        }));
     let (numbers, mut states) = (add_stacks(profile, &mut data), Numbered::default());
     states.number(State::Running.name());
     for (entry, unplaced) in profile.entries.iter().zip(profile.unplaced()) {

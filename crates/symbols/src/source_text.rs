@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::time::SystemTime;
 
 use hashbrown::HashMap;
 
@@ -17,6 +18,13 @@ impl SourceTexts {
     pub fn line(&mut self, path: &str, number: u32) -> Option<&[u8]> {
         let lines = self.0.entry_ref(path).or_insert_with(|| lines_of(path).unwrap_or_default());
         lines.get((number as usize).checked_sub(1)?).map(|line| &line[..])
+    }
+
+    /// Those of the files read so far that were written after `time`.
+    pub fn edited_since(&self, time: SystemTime) -> impl Iterator<Item = &str> {
+        let is_edited =
+            move |path: &&str| fs::metadata(path).and_then(|it| it.modified()).is_ok_and(|it| it > time);
+        self.0.keys().map(String::as_str).filter(is_edited)
     }
 }
 

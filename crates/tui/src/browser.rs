@@ -245,7 +245,7 @@ impl Browser {
 
     fn press_in_table(&mut self, key: KeyCode, subject: Subject) -> bool {
         let (tables, Zoom { thread, dso }) = (subject.replay.tables(), self.zoom);
-        let row = self.row().map(|row| (row.thread, tables.frame(row.frame).dso));
+        let row = self.row().map(|row| (row.busiest, tables.frame(row.frame).dso));
         let kernel = tables.machine().kernel_image();
         let zoom = match key {
             KeyCode::Char('t') => Zoom { thread: row.map(|row| row.0).filter(|_| thread.is_none()), dso },

@@ -129,7 +129,10 @@ fn source(line: &SourceLine, percent: f64, style: &Style) -> String {
     let spaced = |text: &Vec<u8>| {
         Vec::from_iter(text.trim_ascii().iter().map(|&byte| if byte == b'\t' { b' ' } else { byte }))
     };
-    let share = if percent > 0.0 { format!(", {percent:.2}%") } else { String::new() };
+    let mut share = if percent > 0.0 { format!(", {percent:.2}%") } else { String::new() };
+    if line.is_edited {
+        share.push_str(" (the file is newer than the binary)");
+    }
     match line.text.as_ref().map(spaced) {
         Some(text) => format!("{:<4} {}  // {}{share}", line.number, Plain(text), style.place(line)),
         None => format!("{:<4} // {}{share}", line.number, style.place(line)),

@@ -92,6 +92,8 @@ pub struct Row {
     pub mode: CpuMode,
     /// The thread of its first sample.
     pub thread: Tid,
+    /// The thread that has most of its own samples or those below it, if one has more than half.
+    pub busiest: Tid,
     /// Where in that sample's stack the row is.
     pub frame: FrameId,
     /// The last name that its thread had.

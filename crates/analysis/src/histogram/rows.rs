@@ -32,12 +32,24 @@ pub(super) struct Tally {
     pub thread: Tid,
     /// The length of the longest stack in its call graph.
     pub depth: usize,
+    /// A majority vote: the thread that is ahead, and by how much.
+    leader: (Tid, u64),
     site: SiteId,
     mode: CpuMode,
     unnamed: Vec<Spot>,
     strands: Vec<Strand>,
     /// The bucket that was added last, so that a recursive function counts it once.
     latest: Option<u32>,
+}
+
+impl Tally {
+    fn vote(&mut self, thread: Tid, weight: u64) {
+        self.leader = match self.leader {
+            (leader, lead) if leader == thread => (leader, lead.saturating_add(weight)),
+            (leader, lead) if lead >= weight => (leader, lead - weight),
+            (_, lead) => (thread, weight - lead),
+        };
+    }
 }
 
 /// The rows of one level, under whichever rows above.
@@ -73,6 +85,7 @@ impl Summer<'_> {
                 sums: tally.sums,
                 thread_name: last_name(self.naming.tables, tally.thread).into(),
                 thread: tally.thread,
+                busiest: tally.leader.0,
                 frame: self.sites[tally.site].frame,
                 site: tally.site,
                 mode: tally.mode,
@@ -126,6 +139,9 @@ impl Level<'_> {
         let charge = |tally: &mut Tally, skipped: usize| {
             if tally.latest.replace(index) != Some(index) {
                 tally.sums[member].add_below(bucket.weight.period, bucket.latency);
+                if naming.settings.is_browsed {
+                    tally.vote(bucket.thread, bucket.weight.period);
+                }
                 if has_graph && skipped < chain.len() {
                     tally.depth = tally.depth.max(chain.len() - skipped);
                     tally.strands.push(Strand { bucket: index, skipped: skipped as u32 });
@@ -175,6 +191,7 @@ impl Level<'_> {
                     sums: vec![Sums::default(); self.members],
                     thread: bucket.thread,
                     depth: 0,
+                    leader: (bucket.thread, 0),
                     site,
                     mode: self.summer.mode(bucket, skipped),
                     unnamed: self.keys.iter().filter_map(unnamed).collect(),

@@ -37,6 +37,8 @@ pub enum Unit {
 pub enum Error {
     #[error("it has no event '{wanted}', only {}", .present.join(", "))]
     NoSuchEvent { wanted: String, present: Vec<String> },
+    #[error("'{wanted}' could be any of {}", .present.join(", "))]
+    Ambiguous { wanted: String, present: Vec<String> },
     #[error("it has no samples")]
     NoSamples,
     #[error("it has no waits, and so no wall-clock time: record with --off-cpu")]
@@ -115,14 +117,17 @@ impl Choice {
                 let is_modified = |event: &Event| {
                     event.name.strip_prefix(name).is_some_and(|rest| rest.starts_with([':', '/']))
                 };
-                let found = profiled().find(|(_, event)| event.name == *name);
-                found.or_else(|| profiled().find(|(_, event)| is_modified(event))).map(alone).ok_or_else(
-                    || {
-                        let present =
-                            profiled().map(|(_, event)| event.name.escape_debug().to_string()).collect();
-                        Error::NoSuchEvent { wanted: name.clone(), present }
-                    },
-                )
+                let shown = |(_, event): (usize, &Event)| event.name.escape_debug().to_string();
+                let exact = profiled().find(|(_, event)| event.name == *name);
+                let modified = Vec::from_iter(profiled().filter(|(_, event)| is_modified(event)));
+                let wanted = name.clone();
+                match (exact, &modified[..]) {
+                    (Some(found), _) | (None, &[found]) => Ok(alone(found)),
+                    (None, []) => {
+                        Err(Error::NoSuchEvent { wanted, present: profiled().map(shown).collect() })
+                    }
+                    _ => Err(Error::Ambiguous { wanted, present: modified.into_iter().map(shown).collect() }),
+                }
             }
         }
     }
@@ -132,8 +137,13 @@ impl Choice {
 fn wall(events: &[Event]) -> Result<Vec<Part>, Error> {
     let waits = Part { event: events.iter().position(is_off_cpu).ok_or(Error::NoWaits)?, each: None };
     let timed = || events.iter().enumerate().filter(|(_, event)| measures_cpu_time(event));
-    if let Some((event, _)) = timed().find(|(_, event)| Unit::of(event, false) == Unit::Nanoseconds) {
-        return Ok(vec![Part { event, each: None }, waits]);
+    let clocks = || timed().filter(|(_, event)| Unit::of(event, false) == Unit::Nanoseconds);
+    if let Some((event, first)) = clocks().next() {
+        // One clock may be for user space, and another for the kernel.
+        let modes = AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL;
+        let rest = clocks().find(|(_, other)| (first.attr.flags ^ other.attr.flags).contains(modes));
+        let parts = [event].into_iter().chain(rest.map(|it| it.0)).map(|event| Part { event, each: None });
+        return Ok(parts.chain([waits]).collect());
     }
     // Each kind of core has an event of its own.
     let at_frequency = timed().filter(|(_, event)| event.attr.flags.contains(AttrFlags::FREQ));

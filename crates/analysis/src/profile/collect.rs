@@ -166,6 +166,10 @@ impl Collector {
             profile.moments.iter().for_each(|moment| widen(&mut span, moment.start..moment.end));
         }
         profile.span = span.unwrap_or_default();
+        if settings.keeps_times {
+            let longest = Nanos(profile.span.start.0.saturating_add(longest_life(&profile)));
+            profile.span.end = profile.span.end.max(longest);
+        }
         profile.moments.sort_by_key(|moment| moment.start);
         Ok(profile)
     }
@@ -227,6 +231,21 @@ struct Chosen {
     /// What each sample weighs, if not its period.
     each: Option<u64>,
     is_wait: bool,
+}
+
+/// The most time that a thread with summed waits accounts for. Those may have come after its last timed sample.
+fn longest_life(profile: &Profile) -> u64 {
+    let (mut untimed, mut lives) =
+        (Vec::from_iter(profile.entries.iter().map(|it| it.weight.period)), HashMap::new());
+    for Moment { entry, weight, .. } in &profile.moments {
+        untimed[*entry as usize] = untimed[*entry as usize].saturating_sub(*weight);
+    }
+    for (entry, untimed) in profile.entries.iter().zip(untimed) {
+        let (life, has_sums): &mut (u64, bool) = lives.entry(profile.thread(entry).task).or_default();
+        *life = life.saturating_add(entry.weight.period);
+        *has_sums |= untimed > 0 && entry.state != State::Running;
+    }
+    lives.into_values().filter_map(|(life, has_sums)| has_sums.then_some(life)).max().unwrap_or(0)
 }
 
 #[inline]

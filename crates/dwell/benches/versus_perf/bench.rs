@@ -1,10 +1,12 @@
 //! Running and timing commands.
 
+use std::fmt;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/versus_perf/workloads");
@@ -16,7 +18,26 @@ pub struct Bench(TempDir);
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub seconds: f64,
+    pub cpu_seconds: f64,
     pub megabytes: f64,
+}
+
+impl Cost {
+    pub fn median(costs: &[Self]) -> Self {
+        let of = |part: fn(&Self) -> f64| median(costs.iter().map(part));
+        Self {
+            seconds: of(|it| it.seconds),
+            cpu_seconds: of(|it| it.cpu_seconds),
+            megabytes: of(|it| it.megabytes),
+        }
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let decimals = if self.seconds < 1.0 { 3 } else { 2 };
+        write!(out, "{:.decimals$} s, {:.0} MB", self.seconds, self.megabytes)
+    }
 }
 
 impl Bench {
@@ -28,19 +49,33 @@ impl Bench {
         Ok(Self(directory))
     }
 
-    /// Runs a bash command line, and returns what it printed.
-    pub fn run(&self, line: &str) -> Result<String> {
-        let directory = self.0.path();
-        let output = Command::new("bash")
+    fn command(&self, line: &str) -> Result<Command> {
+        let (directory, mut command) = (self.0.path(), Command::new("bash"));
+        command
             .args(["-o", "pipefail", "-c", line])
             .current_dir(directory)
             .env("HOME", directory)
             .env("PATH", format!("{}:{}", directory.display(), std::env::var("PATH")?))
             .env("DEBUGINFOD_URLS", "")
-            .stdin(Stdio::null())
-            .output()?;
+            .stdin(Stdio::null());
+        Ok(command)
+    }
+
+    /// Runs a bash command line, and returns what it printed.
+    pub fn run(&self, line: &str) -> Result<String> {
+        let output = self.command(line)?.output()?;
         ensure!(output.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// As [`Self::run`], for more output than should be held.
+    pub fn for_each_line(&self, line: &str, mut take: impl FnMut(&[u8])) -> Result<()> {
+        let mut child = self.command(line)?.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        for printed in BufReader::new(child.stdout.take().context("it has a pipe")?).split(b'\n') {
+            take(&printed?);
+        }
+        ensure!(child.wait()?.success(), "`{line}` failed");
+        Ok(())
     }
 
     /// Compiles a C file of the `workloads` directory into the program `./STEM`.
@@ -56,11 +91,12 @@ impl Bench {
     /// Runs one command with its output thrown away.
     pub fn cost(&self, line: &str) -> Result<Cost> {
         let start = Instant::now();
-        let kilobytes = self.run(&format!("/usr/bin/time -o peak -f %M {line} >/dev/null && cat peak"))?;
-        Ok(Cost {
-            seconds: start.elapsed().as_secs_f64(),
-            megabytes: kilobytes.trim().parse::<f64>()? / 1024.0,
-        })
+        self.run(&format!("/usr/bin/time -o cost -f '%U %S %M' {line} >/dev/null"))?;
+        let (seconds, told) =
+            (start.elapsed().as_secs_f64(), std::fs::read_to_string(self.0.path().join("cost"))?);
+        let numbers = told.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+        let [user, system, kilobytes] = numbers[..] else { bail!("`time` said {told}") };
+        Ok(Cost { seconds, cpu_seconds: user + system, megabytes: kilobytes / 1024.0 })
     }
 
     /// Prints a row of [`COST_HEADING`] for the same arguments given to both tools in turn.
@@ -71,13 +107,11 @@ impl Bench {
     /// As [`Self::compare`], for a command line of perf's and one of ours.
     pub fn compare_lines(&self, recording: &str, arguments: &str, lines: [String; 2]) -> Result<()> {
         let runs = in_turn(3, &lines, |line| self.cost(line))?;
-        let [theirs, ours] = runs.map(|costs| Cost {
-            seconds: median(costs.iter().map(|cost| cost.seconds)),
-            megabytes: median(costs.iter().map(|cost| cost.megabytes)),
-        });
-        let show = |cost: Cost| format!("{:.2} s, {:.0} MB", cost.seconds, cost.megabytes);
-        let ratio = theirs.seconds / ours.seconds;
-        println!("| {recording} | `{arguments}` | {} | {} | {ratio:.1}x |", show(theirs), show(ours));
+        let [theirs, ours] = runs.map(|costs| Cost::median(&costs));
+        println!(
+            "| {recording} | `{arguments}` | {theirs} | {ours} | {:.1}x |",
+            theirs.seconds / ours.seconds
+        );
         Ok(())
     }
 }

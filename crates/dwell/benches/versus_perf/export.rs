@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::analysis::record_chains;
 use crate::bench::{Bench, COST_HEADING, in_turn, median};
+use crate::recordings;
 
 const PIPELINE: &str = "sh -c 'perf script | inferno-collapse-perf'";
 const FOLD: &str = "dwell export --format folded";
@@ -12,7 +12,7 @@ const BROWSER: &str = "chromium --headless --disable-gpu --disable-background-ne
 
 pub fn run(bench: &Bench) -> Result<()> {
     bench.run("command -v inferno-collapse-perf").context("run `cargo install inferno` first")?;
-    let recording = record_chains(bench)?;
+    let recording = recordings::chains(bench)?.description;
     // The two spell some of the C library's frames differently.
     let digest = |line| {
         bench.run(&format!("{line} | sed -n 's/.*;\\(step_[0-9]*;step_[0-9]*\\) /\\1 /p' | awk '{{ sum[$1] += $2 }} END {{ for (it in sum) printf \"%s %.0f\\n\", it, sum[it] }}' | sort"))

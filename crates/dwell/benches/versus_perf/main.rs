@@ -12,6 +12,7 @@ mod inject;
 mod off_cpu;
 mod python;
 mod record;
+mod recordings;
 mod redis;
 mod stat;
 
@@ -21,7 +22,9 @@ use bench::Bench;
 type Part = fn(&Bench) -> Result<()>;
 
 const PARTS: &[(&str, Part)] = &[
-    ("analysis", analysis::run),
+    ("analysis", analysis::main),
+    ("hard", analysis::hard),
+    ("growth", analysis::growth),
     ("export", export::run),
     ("inject", inject::run),
     ("off-cpu", off_cpu::run),

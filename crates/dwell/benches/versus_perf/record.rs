@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use crate::bench::{Bench, COST_HEADING, in_turn, median};
 
 const TOOLS: [&str; 2] = ["perf", "dwell"];
-const CHAINS: &str = "./chains 3 1000";
+const CHAINS: &str = "./chains 3000 1000";
 
 pub fn run(bench: &Bench) -> Result<()> {
     bench.build("chains", "-fno-optimize-sibling-calls")?;

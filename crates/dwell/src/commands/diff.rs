@@ -28,7 +28,8 @@ struct Options {
     input: Input,
     /// For each file, or one for all.
     times: Vec<TimeRanges>,
-    method: Method,
+    compute: Option<Method>,
+    absolute: bool,
     order: Option<usize>,
     baseline_only: bool,
     sort: Option<String>,
@@ -38,15 +39,19 @@ struct Options {
     choice: Option<Choice>,
 }
 
+impl Options {
+    fn method(&self) -> Method {
+        if self.absolute { Method::Absolute } else { self.compute.unwrap_or_default() }
+    }
+}
+
 fn table() -> Table<Options> {
     let summary = "Compare recordings, by default perf.data.old and perf.data. The first is the baseline.";
     Table::<Options>::new("diff", "[FLAGS] [BASELINE [FILE]...]", summary)
         .value("-c --compute METHOD", "delta, delta-abs, ratio or wdiff:W1,W2 [delta-abs]", |it, value| {
-            set(&mut it.method, method(value.text()?)?)
+            set(&mut it.compute, method(value.text()?)?)
         })
-        .switch("--absolute", "Compare time or counts, and not shares", |it, on| {
-            it.method = if on { Method::Absolute } else { Method::default() }
-        })
+        .switch("--absolute", "Compare time or counts, and not shares", |it, on| it.absolute = on)
         .value("--flame-graph FILE", "Write a differential flame graph, as .svg or .folded", |it, value| {
             ensure!(
                 value.path().extension().is_some_and(|it| it == "svg" || it == "folded"),
@@ -124,6 +129,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         _ => {}
     }
     let conflicts = [
+        (options.absolute && options.compute.is_some(), "--absolute and --compute can't be used together"),
         (options.order.is_some_and(|order| order >= files.len()), "-o names a file that is not given"),
         (
             options.times.len() > 1 && options.times.len() != files.len(),
@@ -161,7 +167,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         let is_svg =
             options.flame_graph.as_ref().is_some_and(|path| path.extension().is_some_and(|it| it == "svg"));
         picture.write(|out| match is_svg {
-            true => svg::write_differential(out, before, after, options.method == Method::Absolute),
+            true => svg::write_differential(out, before, after, options.method() == Method::Absolute),
             false => folded::write_differential(out, before, after),
         })?;
     }
@@ -213,7 +219,7 @@ fn read(file: &Path, index: usize, options: &Options) -> Result<Side> {
 fn write_tables(sides: &mut [Side], options: &Options) -> Result<()> {
     let Some((baseline, others)) = sides.split_first_mut() else { return Ok(()) };
     let settings = diff::Settings {
-        method: options.method,
+        method: options.method(),
         order: options.order.unwrap_or(1),
         baseline_only: options.baseline_only,
     };
@@ -236,7 +242,7 @@ fn write_tables(sides: &mut [Side], options: &Options) -> Result<()> {
         out.flush()?;
         written += 1;
         let (before, is_by_shares) =
-            (comparison.totals[0] as f64, matches!(options.method, Method::Delta | Method::DeltaAbs));
+            (comparison.totals[0] as f64, matches!(options.method(), Method::Delta | Method::DeltaAbs));
         let is_uneven = |&after: &f64| after > 0.0 && !(1.0 / UNEVEN..UNEVEN).contains(&(after / before));
         let uneven = comparison.totals.iter().map(|&total| total as f64).find(is_uneven);
         if let Some(after) = uneven.filter(|_| is_by_shares && !options.style.table.quiet) {

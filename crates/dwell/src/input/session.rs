@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use dwell_format::checkpoint::path_beside;
-use dwell_format::{Form, Reader, SampleType};
-use dwell_replay::{Batch, Filter, Replay, is_off_cpu};
+use dwell_format::{Form, Nanos, Reader, SampleType};
+use dwell_replay::{Batch, Filter, Hit, Replay, is_off_cpu};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Input, warnings};
@@ -24,6 +24,8 @@ pub struct Session {
     pub filter: Filter,
     name: String,
     fault: Option<dwell_replay::Error>,
+    /// Whether `--time` has left out summed waits.
+    lacks_sums: bool,
     /// The size to show progress against, if any is to be shown.
     size: Option<u64>,
     began: Instant,
@@ -46,7 +48,16 @@ impl Session {
             filter.cpus.is_empty() || has_cpus,
             "-C needs the CPU of each sample: record with --sample-cpu or -a"
         );
-        Ok(Self { replay, filter, name, fault: None, size, began: Instant::now(), bar: None })
+        Ok(Self {
+            replay,
+            filter,
+            name,
+            fault: None,
+            lacks_sums: false,
+            size,
+            began: Instant::now(),
+            bar: None,
+        })
     }
 
     /// For a command that prints as it reads: keeps the progress bar out of its output.
@@ -63,6 +74,10 @@ impl Session {
     pub fn next_batch(&mut self) -> Option<Batch> {
         let next = if self.fault.is_some() { Ok(None) } else { self.replay.next_batch() };
         let batch = next.map_err(|fault| self.fault = Some(fault)).ok().flatten();
+        if let Some(batch) = batch.as_ref().filter(|_| !self.filter.windows.0.is_empty()) {
+            let is_left_out = |hit: &Hit| hit.time >= Nanos::SUMMED && !self.filter.windows.contain(hit.time);
+            self.lacks_sums |= batch.hits().any(is_left_out);
+        }
         if batch.is_none() {
             self.bar.take().inspect(|bar| bar.finish_and_clear());
         } else if let Some(size) = self.size.filter(|_| self.began.elapsed() > QUIET_TIME) {
@@ -80,12 +95,18 @@ impl Session {
     pub fn warnings(&self) -> Vec<String> {
         let fault =
             self.fault.iter().map(|fault| format!("only a part of the recording could be read: {fault}"));
-        warnings::about(&self.replay).into_iter().chain(fault).collect()
+        self.doubts().chain(fault).collect()
+    }
+
+    fn doubts(&self) -> impl Iterator<Item = String> {
+        let sums =
+            "--time leaves out the summed waits, which have no times: record with a lower --off-cpu-thresh";
+        warnings::about(&self.replay).into_iter().chain(self.lacks_sums.then(|| sums.into()))
     }
 
     /// Says what makes the output untrustworthy, and fails if the recording was not whole.
     pub fn finish(self) -> Result<()> {
-        for warning in warnings::about(&self.replay) {
+        for warning in self.doubts() {
             let _ = writeln!(io::stderr(), "Warning: {warning}");
         }
         self.finish_quietly()

@@ -154,6 +154,11 @@ impl Replay {
         &self.form
     }
 
+    /// When the recording was last written, if it is a file.
+    pub fn ended(&self) -> Option<SystemTime> {
+        self.ended
+    }
+
     /// The formats of the recording's tracepoints.
     pub fn tracing(&self) -> Option<&Arc<TracingData>> {
         self.tracing.as_ref()

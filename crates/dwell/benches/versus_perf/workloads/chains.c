@@ -1,4 +1,4 @@
-// chains SECONDS PATHS: two threads each spin for SECONDS of CPU time at the ends of PATHS different
+// chains MILLISECONDS PATHS: two threads each spin for that much CPU time at the ends of PATHS different
 // call chains, which run 25 deep through 2,000 functions.
 #include <pthread.h>
 #include <stdint.h>
@@ -30,11 +30,11 @@ ALL(DEFINE)
 #define LIST(n) step_##n,
 static step *const steps[FUNCTIONS] = {ALL(LIST)};
 
-static long seconds, paths;
+static long milliseconds, paths;
 
 static void *spin(void *seed) {
     struct timespec used = {0};
-    for (uint64_t turn = (uintptr_t)seed; used.tv_sec < seconds; turn++) {
+    for (uint64_t turn = (uintptr_t)seed; used.tv_sec * 1000 + used.tv_nsec / 1000000 < milliseconds; turn++) {
         steps[turn % paths % FUNCTIONS](turn % paths, DEPTH - 2);
         if (turn % 256 == 0) clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     }
@@ -44,7 +44,7 @@ static void *spin(void *seed) {
 int main(int argc, char **argv) {
     pthread_t other;
     if (argc != 3) return 1;
-    seconds = atol(argv[1]);
+    milliseconds = atol(argv[1]);
     paths = atol(argv[2]);
     pthread_create(&other, NULL, spin, (void *)(paths / 2));
     spin(NULL);

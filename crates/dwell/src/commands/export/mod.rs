@@ -130,6 +130,7 @@ pub fn write_page(
     let notes = html::Notes {
         why: answer.map(|answer| dwell_views::why::text(answer, false)),
         warnings: session.warnings(),
+        recorded: session.replay.ended(),
     };
     html::write(out, profile, &Origin::of(session.replay.header()), notes)
 }

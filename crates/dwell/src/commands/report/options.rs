@@ -58,7 +58,10 @@ impl Options {
             (*thread_counts, "-T"),
             (header.is_shown(), "--header"),
             (structure.is_wanted(), "-D or --stats"),
-            (call_graph.is_for_text(), "this kind of call graph"),
+            (
+                call_graph.is_for_text() || call_graph.direction == Some(Direction::FromCallee),
+                "this kind of call graph",
+            ),
         ];
         if options
             .interface

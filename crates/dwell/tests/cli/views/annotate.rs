@@ -98,8 +98,11 @@ fn names_stay_mangled_if_asked_and_what_cannot_be_shown_says_why() {
     let sandbox = Sketch::plain().saved();
     sandbox.try_run("dwell annotate --kallsyms kallsyms").assert_refused("--vmlinux");
     sandbox.run("echo 'namespace a { int b(int) { for (volatile int i = 0; i < 1 << 25; i++); return 0; } } int main() { return a::b(1); }' >a.cc");
-    sandbox.run("g++ a.cc && dwell record -o perf.data -e cpu-clock:u ./a.out");
+    sandbox.run("g++ -g a.cc && dwell record -o perf.data -e cpu-clock:u ./a.out");
     assert!(sandbox.run("dwell annotate 'a::b(int)'").out.contains("<a::b(int)>:"));
+    let marks =
+        || sandbox.run("dwell annotate 'a::b(int)'").out.contains("the file is newer than the binary");
+    assert!(!marks() && sandbox.run("touch -d '1 minute' a.cc").out.is_empty() && marks());
     let mangled = sandbox.run("dwell annotate --no-demangle _ZN1a1bEi").out;
     assert!(mangled.contains("<_ZN1a1bEi>:") && !mangled.contains("a::b"), "{mangled}");
     for (flags, cause) in [

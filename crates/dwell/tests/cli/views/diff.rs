@@ -80,6 +80,7 @@ fn what_did_not_change_shows_so_in_absolute_terms_and_shares_come_with_a_warning
         ("-o 2", "not given"),
         ("-c wdiff:1", "wdiff:W1,W2"),
         ("missing", "missing"),
+        ("--absolute -c ratio", "can't be used together"),
         ("--flame-graph a.png", ".svg"),
     ] {
         sandbox.try_run(&format!("{DIFF} {flags}")).assert_refused(cause);

@@ -190,6 +190,24 @@ fn inlined_functions_are_frames_and_merged_calls_are_time() {
 }
 
 #[test]
+fn wall_clock_time_joins_split_clocks_and_summed_waits_have_their_place() {
+    need!(root);
+    let (tools, sandbox) = (need!(consumers), with_phases());
+    sandbox.run("dwell record -o perf.data --off-cpu -e cpu-clock:u,cpu-clock:k ./phases");
+    sandbox.run("dwell export -e wall -o out.folded");
+    let (total, _) = reported(&sandbox, "", &["cpu-clock:u", "cpu-clock:k", "offcpu-time"]);
+    assert_eq!(consume(&sandbox, &tools, "folded out.folded")["total"], total);
+    sandbox.try_run("dwell export -e cpu-clock -o out.svg").assert_refused("any of cpu-clock:u, cpu-clock:k");
+    let told = sandbox.run("dwell export -e wall --time 0%-100% -o out.svg").err;
+    assert!(told.contains("--time leaves out the summed waits"), "{told}");
+
+    sandbox.run("dwell record -o perf.data --off-cpu sleep 0.3 && dwell export -o out.html");
+    let unpack = r"sed -n 's/.*id=.data.[^>]*>\([^<]*\)<.*/\1/p' out.html | base64 -d | gunzip | sed -n 1p";
+    let data: Value = serde_json::from_str(&sandbox.run(unpack).out).unwrap();
+    assert!(data["duration"].as_u64().unwrap() >= 290_000_000, "{}", data["duration"]);
+}
+
+#[test]
 fn the_json_of_data_convert_is_perfs() {
     need!(root);
     need!(reference_perf);
@@ -213,9 +231,7 @@ fn a_failed_export_leaves_the_earlier_file_and_nothing_else() {
     let sandbox = Sketch::hostile().saved();
     sandbox.run("mkdir out; for end in svg html parquet json; do echo earlier >out/a.$end; done");
     for end in ["svg", "html", "parquet", "json"] {
-        sandbox
-            .try_run(&format!("trap '' XFSZ; ulimit -f 1; {EXPORT} -o out/a.{end}"))
-            .assert_refused("File too large");
+        sandbox.try_run(&format!("ulimit -f 1; {EXPORT} -o out/a.{end}")).assert_refused("File too large");
     }
     for (flags, cause) in [
         ("-o out/a.xyz", "give --format"),
@@ -226,6 +242,7 @@ fn a_failed_export_leaves_the_earlier_file_and_nothing_else() {
         ("-o out/a.svg --tid 99", "no samples"),
         ("-o nowhere/a.svg", "No such file"),
         ("-o perf.data --format svg", "the input would be lost"),
+        ("-i - -o perf.data --format svg <perf.data", "the input would be lost"),
         ("-o /dev/full --format folded", "No space left"),
     ] {
         sandbox.try_run(&format!("{EXPORT} {flags}")).assert_refused(cause);

@@ -93,7 +93,7 @@ fn rows_open_zoom_and_are_searched_and_drawn_as_flames() {
 fn the_terminal_is_given_back_on_any_exit_and_names_cannot_drive_it() {
     let sandbox = Sketch::hostile().saved();
     let names = [r#"a;b<i>\x1b[2J&"\x0a"#, r"[u8;4]\x1b]0;x\x07"];
-    for (signal, status) in [("INT", 130), ("TERM", 143), ("HUP", 129), ("", 0)] {
+    for (signal, status) in [("INT", 130), ("TERM", 143), ("HUP", 129), ("USR1", 138), ("", 0)] {
         let terminal = Terminal::run(&sandbox, REPORT);
         terminal.expect("", &names, &[]);
         terminal.expect("g", &["100.00% all"], &[]);
