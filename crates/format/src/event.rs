@@ -50,7 +50,7 @@ impl Event {
     }
 
     /// Decodes one of its samples.
-    #[inline]
+    #[inline(always)]
     pub fn sample<'a>(&self, record: Record<'a>) -> Result<Sample<'a>, Malformed> {
         Sample::parse(&self.attr, record)
     }

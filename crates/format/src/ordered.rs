@@ -55,6 +55,18 @@ impl Round {
         chunk.record_at(position)
     }
 
+    /// Begins to bring the first bytes of the record at `index`, if there is one, into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, index: usize, length: usize) {
+        if let Some(place) = self.places.get(index) {
+            dwell_sys::prefetch_bytes(
+                self.chunks[place.chunk as usize].bytes(),
+                place.position as usize,
+                length,
+            );
+        }
+    }
+
     /// The records in order.
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
         (0..self.len()).map(|index| self.record(index))

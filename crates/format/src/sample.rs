@@ -206,7 +206,7 @@ impl<'a> Registers<'a> {
 
 impl<'a> Sample<'a> {
     /// Decodes a sample of the event `attr`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(attr: &Attr, record: Record<'a>) -> Result<Self, Malformed> {
         let has = |field| attr.sample_type.intersects(field);
         let cursor = &mut record.cursor();

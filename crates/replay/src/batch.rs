@@ -106,11 +106,23 @@ impl Batch {
     }
 
     /// A sample's record.
+    #[inline]
     pub fn record(&self, hit: &Hit) -> Record<'_> {
         self.record_from(hit.source)
     }
 
+    /// Begins to fetch a record that comes soon after a sample's, for one who reads them all.
+    #[inline]
+    pub fn prefetch_after(&self, hit: &Hit) {
+        if let Source::Round(index) = hit.source {
+            // A stack copy is large, and slow enough to unwind that the very next one will do.
+            let size = self.round.record(index as usize).size();
+            self.round.prefetch(index as usize + if size > 1024 { 1 } else { 4 }, size.min(1536));
+        }
+    }
+
     /// All of a sample.
+    #[inline(always)]
     pub fn sample(&self, hit: &Hit) -> Sample<'_> {
         let record = self.record(hit);
         // A counter that a group's leader read is laid out as the leader's sample.
@@ -160,6 +172,7 @@ impl Batch {
     }
 
     /// The address space of a sample's process at its moment.
+    #[inline]
     pub fn space(&self, hit: &Hit) -> &Space {
         &self.views[hit.view as usize].user
     }
@@ -171,13 +184,7 @@ impl Batch {
 
     /// The address that a frame of a sample's stack had at the sample's moment.
     pub fn address_of(&self, hit: &Hit, frame: Frame) -> u64 {
-        let address_in = |mapping: &Mapping| {
-            let distance =
-                frame.offset.checked_sub(mapping.offset).filter(|_| Some(mapping.dso) == frame.dso)?;
-            mapping.start.checked_add(distance).filter(|&address| address < mapping.end)
-        };
-        let is_in_file = frame.mode == CpuMode::User && frame.dso.is_some();
-        is_in_file.then(|| self.space(hit).mappings().find_map(address_in)).flatten().unwrap_or(frame.offset)
+        self.space(hit).address_of(frame)
     }
 
     /// Where an address of unknown mode, such as a branch target or a data address, was at a
@@ -193,6 +200,7 @@ impl Batch {
         [CpuMode::User, CpuMode::Kernel].into_iter().find(is_mapped).unwrap_or(self.record(hit).misc().mode())
     }
 
+    #[inline]
     pub(crate) fn moment(&self, hit: &Hit) -> Moment<'_> {
         const CLOCK_MONOTONIC: i32 = 1;
         let attr = &self.header.events[hit.event].attr;
@@ -201,10 +209,12 @@ impl Batch {
         Moment { view: &self.views[hit.view as usize], time: is_monotonic.then_some(hit.time) }
     }
 
+    #[inline]
     pub(crate) fn owner(&self, record: Record, hit: &Hit) -> &Event {
         self.header.events.of(record).unwrap_or(&self.header.events[hit.event])
     }
 
+    #[inline]
     fn record_from(&self, source: Source) -> Record<'_> {
         match source {
             Source::Round(index) => self.round.record(index as usize),

@@ -1,12 +1,17 @@
 //! Samples decoded on the reading thread, so that the replay seldom has to touch their records.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use dwell_format::attr::software;
 use dwell_format::{
     BranchSampleType, CpuMode, Event, Header, Kind, Nanos, Record, Round, Sample, SampleType, Task,
 };
 use twox_hash::XxHash3_128;
+
+/// How many records ahead one is fetched.
+const AHEAD: usize = 8;
 
 /// Stands for an address and its call chain. With a random seed, two that differ agree in it once in 2^128.
 pub(crate) type Digest = [u64; 2];
@@ -46,10 +51,19 @@ impl Basics {
     }
 }
 
-/// Returns what makes a brief of each record that can have one.
-pub(crate) fn briefer(digests_chains: bool) -> impl Fn(&Round, &Header) -> Vec<Option<Brief>> + Send {
-    let seed = digests_chains.then(|| RandomState::new().hash_one(()));
-    move |round, header| round.records().map(|record| brief(record, header, seed)).collect()
+/// Returns what makes a brief of each record that can have one, with a digest for as long as those are wanted.
+pub(crate) fn briefer(
+    wants_digests: Arc<AtomicBool>,
+) -> impl Fn(&Round, &Header) -> Vec<Option<Brief>> + Send {
+    let seed = RandomState::new().hash_one(());
+    move |round, header| {
+        let seed = wants_digests.load(Ordering::Relaxed).then_some(seed);
+        let brief_at = |index| {
+            round.prefetch(index + AHEAD, if seed.is_some() { 256 } else { 128 });
+            brief(round.record(index), header, seed)
+        };
+        (0..round.len()).map(brief_at).collect()
+    }
 }
 
 #[inline]

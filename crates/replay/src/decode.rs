@@ -21,7 +21,7 @@ pub fn is_off_cpu(event: &Event) -> bool {
 }
 
 /// Decodes a sample. Of perf's own off-CPU samples, it takes the fields out of the raw data.
-#[inline]
+#[inline(always)]
 pub fn decode<'a>(event: &Event, record: Record<'a>) -> Result<Sample<'a>, Malformed> {
     let mut sample = event.sample(record)?;
     if !sample.raw.is_empty() && is_off_cpu(event) {

@@ -326,6 +326,12 @@ impl Dsos {
         dso.generated.get_or_init(find).as_ref().ok()
     }
 
+    pub(crate) fn expect_kernel(&self) {
+        if self.kernel.get().is_none() && !self.is_of_another_release() {
+            self.finder.expect_kernel();
+        }
+    }
+
     fn kernel(&self) -> Option<&Kernel> {
         self.kernel.get_or_init(|| self.load_kernel()).as_ref().ok()
     }

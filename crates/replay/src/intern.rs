@@ -1,8 +1,18 @@
 //! Numbering distinct slices.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
+
+/// Hashes a slice of numbers four at a time, which is what the hasher takes in one step.
+#[inline]
+pub fn hash_numbers<T>(items: &[T], number: impl Fn(&T) -> u32, state: &mut impl Hasher) {
+    let (fours, rest) = items.as_chunks::<4>();
+    for four in fours {
+        state.write_u128(four.iter().fold(0, |packed, item| packed << 32 | u128::from(number(item))));
+    }
+    rest.iter().for_each(|item| state.write_u32(number(item)));
+}
 
 /// Gives each distinct slice a number, counting from 0, and stores them end to end.
 #[derive(Debug)]

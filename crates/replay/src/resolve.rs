@@ -3,6 +3,7 @@
 use dwell_format::{CpuMode, Nanos, Words, context};
 use hashbrown::HashMap;
 
+use crate::spans::Spans;
 use crate::{DsoKind, Frame, FrameId, Machine, Mapping, Space, StackId, Tables};
 
 /// How many addresses are remembered before all are forgotten, those of dead processes among them.
@@ -67,6 +68,18 @@ struct AddressKey {
     version: u32,
 }
 
+impl AddressKey {
+    #[inline]
+    fn new(view: &View, mode: CpuMode, address: u64) -> Self {
+        let version = match mode {
+            CpuMode::Kernel => view.kernel.version(),
+            CpuMode::User => view.user.version(),
+            _ => 0,
+        };
+        Self { address, version }
+    }
+}
+
 /// Where and when a sample was taken.
 #[derive(Clone, Copy)]
 pub(crate) struct Moment<'a> {
@@ -77,10 +90,11 @@ pub(crate) struct Moment<'a> {
 pub(crate) struct Resolver {
     max_stack: usize,
     keeps_outermost: bool,
+    spans: Spans,
+    /// Of the addresses that are in no user's file.
     addresses: HashMap<AddressKey, FrameId>,
     /// The first time at which each generated function was met, which stands for all of them.
     generated: HashMap<crate::FunctionId, Option<u64>>,
-    frames: Vec<FrameId>,
 }
 
 impl Resolver {
@@ -90,29 +104,42 @@ impl Resolver {
             keeps_outermost,
             addresses: HashMap::new(),
             generated: HashMap::new(),
-            frames: Vec::new(),
+            spans: Spans::default(),
         }
+    }
+
+    pub(crate) fn max_stack(&self) -> usize {
+        self.max_stack
+    }
+
+    /// The frame at an address, if it has been met.
+    #[inline]
+    pub(crate) fn known(
+        &self,
+        tables: &Tables,
+        view: &View,
+        spans: &mut Spans,
+        mode: CpuMode,
+        address: u64,
+    ) -> Option<FrameId> {
+        known(&self.addresses, tables, view, spans, mode, address)
     }
 
     #[inline]
     pub(crate) fn frame(&mut self, tables: &mut Tables, at: Moment, mode: CpuMode, address: u64) -> FrameId {
-        let version = match mode {
-            CpuMode::Kernel => at.view.kernel.version(),
-            CpuMode::User => at.view.user.version(),
-            _ => 0,
-        };
-        let key = AddressKey { address, version };
-        self.addresses.get(&key).copied().unwrap_or_else(|| self.new_frame(tables, at, mode, key))
+        known(&self.addresses, tables, at.view, &mut self.spans, mode, address)
+            .unwrap_or_else(|| self.new_frame(tables, at, mode, address))
     }
 
     #[inline(never)]
-    fn new_frame(&mut self, tables: &mut Tables, at: Moment, mode: CpuMode, key: AddressKey) -> FrameId {
-        let mut frame = at.view.locate(&tables.machine, mode, key.address, at.time);
+    fn new_frame(&mut self, tables: &mut Tables, at: Moment, mode: CpuMode, address: u64) -> FrameId {
+        let mut frame = at.view.locate(&tables.machine, mode, address, at.time);
         if let Some(function) = frame.time.and_then(|_| tables.function_at(frame)) {
             frame.time = *self.generated.entry(function.id).or_insert(frame.time);
         }
-        let id = tables.intern_frame(frame);
-        if key.version != 0 && !(at.view.depends_on_time() && frame.offset == key.address) {
+        let (id, key) = (tables.intern_frame(frame), AddressKey::new(at.view, mode, address));
+        let is_in_file = frame.dso.is_some_and(|dso| tables.dso(dso).kind == DsoKind::File);
+        if key.version != 0 && !is_in_file && !(at.view.depends_on_time() && frame.offset == address) {
             if self.addresses.len() == MAX_ADDRESSES {
                 self.addresses.clear();
             }
@@ -121,36 +148,29 @@ impl Resolver {
         id
     }
 
-    /// The stack of a call chain that is followed by `unwound` user addresses.
-    pub(crate) fn stack(
-        &mut self,
-        tables: &mut Tables,
-        at: Moment,
-        chain: Words,
-        unwound: &[u64],
-    ) -> StackId {
-        let mut frames = std::mem::take(&mut self.frames);
-        frames.clear();
-        self.append_frames(tables, at, chain, unwound, &mut frames);
-        let stack = tables.intern_stack(&frames);
-        self.frames = frames;
-        stack
+    /// The stack of a call chain.
+    pub(crate) fn stack(&mut self, tables: &mut Tables, at: Moment, chain: Words) -> StackId {
+        let mut places = Vec::new();
+        self.append_frames(chain, &[], &mut places, |mode, address| (mode, address));
+        let frames =
+            Vec::from_iter(places.into_iter().map(|(mode, address)| self.frame(tables, at, mode, address)));
+        tables.intern_stack(&frames)
     }
 
-    /// Appends the frames that [`Self::stack`] would intern.
-    pub(crate) fn append_frames(
-        &mut self,
-        tables: &mut Tables,
-        at: Moment,
+    /// Appends the frames of a call chain that is followed by `unwound` user addresses.
+    #[inline]
+    pub(crate) fn append_frames<T>(
+        &self,
         chain: Words,
         unwound: &[u64],
-        frames: &mut Vec<FrameId>,
+        frames: &mut Vec<T>,
+        mut frame_at: impl FnMut(CpuMode, u64) -> T,
     ) {
         let (start, mut mode) = (frames.len(), CpuMode::User);
         for address in chain.iter() {
             match address {
                 _ if frames.len() - start == self.max_stack && !self.keeps_outermost => break,
-                ..context::LOWEST => frames.push(self.frame(tables, at, mode, address)),
+                ..context::LOWEST => frames.push(frame_at(mode, address)),
                 context::USER if !unwound.is_empty() => break,
                 context::USER | context::USER_DEFERRED => mode = CpuMode::User,
                 context::KERNEL => mode = CpuMode::Kernel,
@@ -165,6 +185,21 @@ impl Resolver {
             }
         }
         frames.drain(start..start.max(frames.len().saturating_sub(self.max_stack)));
-        frames.extend(unwound.iter().map(|&address| self.frame(tables, at, CpuMode::User, address)));
+        frames.extend(unwound.iter().map(|&address| frame_at(CpuMode::User, address)));
+    }
+}
+
+#[inline(always)]
+fn known(
+    addresses: &HashMap<AddressKey, FrameId>,
+    tables: &Tables,
+    view: &View,
+    spans: &mut Spans,
+    mode: CpuMode,
+    address: u64,
+) -> Option<FrameId> {
+    match (mode == CpuMode::User).then(|| spans.spot(&view.user, tables.machine.dsos(), address)).flatten() {
+        Some(spot) => tables.frame_in(spot),
+        None => addresses.get(&AddressKey::new(view, mode, address)).copied(),
     }
 }

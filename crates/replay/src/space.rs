@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::DsoId;
+use dwell_format::CpuMode;
+
+use crate::{DsoId, Frame};
 
 /// How many mappings a page of a [`Space`] holds before it is split.
 const PAGE: usize = 128;
@@ -61,6 +63,17 @@ impl Space {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let page = self.pages.get(self.page_of(address))?;
         page.get(page.partition_point(|mapping| mapping.end <= address)).filter(|it| it.start <= address)
+    }
+
+    /// The address that a frame has here. That is its offset unless it is in a user's file.
+    pub fn address_of(&self, frame: Frame) -> u64 {
+        let address_in = |mapping: &Mapping| {
+            let distance =
+                frame.offset.checked_sub(mapping.offset).filter(|_| Some(mapping.dso) == frame.dso)?;
+            mapping.start.checked_add(distance).filter(|&address| address < mapping.end)
+        };
+        let is_in_file = frame.mode == CpuMode::User && frame.dso.is_some();
+        is_in_file.then(|| self.mappings().find_map(address_in)).flatten().unwrap_or(frame.offset)
     }
 
     /// The mappings, lowest first.

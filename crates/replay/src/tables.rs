@@ -9,6 +9,7 @@ use dwell_tracepoint::KernelNames;
 use hashbrown::HashMap;
 
 use crate::intern::Slices;
+use crate::spans::Spot;
 use crate::{CommId, Dso, DsoId, Machine};
 
 /// A frame's number in [`Tables`], counting from 0.
@@ -21,14 +22,9 @@ impl std::hash::Hash for FrameId {
         state.write_u32(self.0);
     }
 
-    /// Four at a time, which is what the hasher takes in one step.
     #[inline]
     fn hash_slice<H: std::hash::Hasher>(frames: &[Self], state: &mut H) {
-        let (fours, rest) = frames.as_chunks::<4>();
-        for four in fours {
-            state.write_u128(four.iter().fold(0, |packed, frame| packed << 32 | u128::from(frame.0)));
-        }
-        rest.iter().for_each(|frame| frame.hash(state));
+        crate::hash_numbers(frames, |frame| frame.0, state);
     }
 }
 
@@ -84,6 +80,8 @@ pub struct Function<'a> {
 pub struct Tables {
     pub(crate) machine: Machine,
     frames: Vec<Frame>,
+    /// Most frames are in the first of these, and the rest in the second.
+    spot_ids: HashMap<Spot, FrameId>,
     frame_ids: HashMap<Frame, FrameId>,
     stacks: Slices<FrameId>,
     demangles_user: bool,
@@ -105,6 +103,7 @@ impl Tables {
         Self {
             machine,
             frames: Vec::new(),
+            spot_ids: HashMap::new(),
             frame_ids: HashMap::new(),
             stacks,
             demangles_user,
@@ -197,11 +196,20 @@ impl Tables {
         code.map(|(binary, address)| binary.source_at(address)).unwrap_or_default()
     }
 
+    #[inline]
+    pub(crate) fn frame_in(&self, spot: Spot) -> Option<FrameId> {
+        self.spot_ids.get(&spot).copied()
+    }
+
     pub(crate) fn intern_frame(&mut self, frame: Frame) -> FrameId {
-        *self.frame_ids.entry(frame).or_insert_with(|| {
+        let add = || {
             self.frames.push(frame);
             FrameId(self.frames.len() as u32 - 1)
-        })
+        };
+        match Spot::of(frame) {
+            Some(spot) => *self.spot_ids.entry(spot).or_insert_with(add),
+            None => *self.frame_ids.entry(frame).or_insert_with(add),
+        }
     }
 
     pub(crate) fn intern_stack(&mut self, frames: &[FrameId]) -> StackId {

@@ -1,9 +1,12 @@
 //! Unwinding a copy of a stack in a process's address space.
 
+use std::cell::Cell;
+
 use dwell_format::{Attr, Sample, context};
+use dwell_symbols::Binary;
 use dwell_symbols::unwind::{Arch, Code, End, Located, Registers, Unwinder};
 
-use crate::{DsoKind, Dsos, Machine, Space};
+use crate::{DsoKind, Dsos, Machine, Mapping, Space};
 
 /// One thread's unwinder, with the rules that it has learned. It serves one [`Machine`].
 ///
@@ -17,16 +20,29 @@ pub struct Unwinding {
 struct SpaceCode<'a> {
     space: &'a Space,
     dsos: &'a Dsos,
+    /// The mapping of the last frame, which most callers share.
+    last: Cell<Option<(&'a Mapping, Option<&'a Binary>)>>,
+}
+
+impl<'a> SpaceCode<'a> {
+    fn new(machine: &'a Machine, space: &'a Space) -> Self {
+        Self { space, dsos: machine.dsos(), last: Cell::default() }
+    }
+
+    #[inline(never)]
+    fn find(&self, ip: u64) -> Option<(&'a Mapping, Option<&'a Binary>)> {
+        let mapping = self.space.find(ip).filter(|mapping| self.dsos[mapping.dso].kind != DsoKind::Memory)?;
+        self.last.set(Some((mapping, self.dsos.binary(mapping.dso))));
+        self.last.get()
+    }
 }
 
 impl Code for SpaceCode<'_> {
+    #[inline]
     fn locate(&self, ip: u64) -> Option<Located<'_>> {
-        let mapping = self.space.find(ip).filter(|mapping| self.dsos[mapping.dso].kind != DsoKind::Memory)?;
-        Some(Located {
-            key: mapping.dso.0,
-            binary: self.dsos.binary(mapping.dso),
-            file_offset: mapping.offset_of(ip),
-        })
+        let last = self.last.get().filter(|(mapping, _)| (mapping.start..mapping.end).contains(&ip));
+        let (mapping, binary) = last.or_else(|| self.find(ip))?;
+        Some(Located { key: mapping.dso.0, binary, file_offset: mapping.offset_of(ip) })
     }
 }
 
@@ -47,18 +63,12 @@ impl Unwinding {
         max_depth: usize,
         out: &mut Vec<u64>,
     ) -> End {
-        self.unwinder.unwind(
-            registers,
-            stack,
-            &SpaceCode { space, dsos: machine.dsos() },
-            &[],
-            max_depth,
-            out,
-        )
+        self.unwinder.unwind(registers, stack, &SpaceCode::new(machine, space), &[], max_depth, out)
     }
 
     /// As [`Self::stack`] for the copy in a sample, continuing by the user part of its call chain.
     /// Returns `None` if it has no copy, or the registers of an unknown architecture.
+    #[inline]
     pub fn sample(
         &mut self,
         machine: &Machine,
@@ -80,7 +90,7 @@ impl Unwinding {
         self.frame_pointer_chain.clear();
         self.frame_pointer_chain
             .extend(sample.callchain.iter().skip_while(|&ip| ip != context::USER).skip(1));
-        let code = SpaceCode { space, dsos: machine.dsos() };
+        let code = SpaceCode::new(machine, space);
         Some(self.unwinder.unwind(
             &registers,
             sample.user_stack,

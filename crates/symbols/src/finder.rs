@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::OFlags;
@@ -17,6 +18,14 @@ use crate::elf::Elf;
 use crate::{
     Binary, GeneratedSymbols, KernelSymbols, Key, Missing, StandIns, build_id, running_kernel_build_id, vdso,
 };
+
+const KALLSYMS: &str = "/proc/kallsyms";
+
+type Reading = JoinHandle<Result<KernelSymbols, Missing>>;
+
+fn read_kallsyms(path: &Path) -> Result<KernelSymbols, Missing> {
+    KernelSymbols::from_kallsyms(read_regular(path)?)
+}
 
 /// Where to look besides the recorded paths.
 #[derive(Debug, Clone, Default)]
@@ -79,12 +88,14 @@ pub struct Wanted<'a> {
 #[derive(Clone)]
 pub struct Finder {
     files: Arc<DebugFiles>,
+    /// The running kernel's symbols, if they are being read ahead of need.
+    early_kernel: Arc<Mutex<Option<Reading>>>,
 }
 
 impl Finder {
     /// A finder that looks in the places of `search`.
     pub fn new(search: Search) -> Self {
-        Self { files: Arc::new(DebugFiles::new(search)) }
+        Self { files: Arc::new(DebugFiles::new(search)), early_kernel: Arc::default() }
     }
 
     /// The recorded file, from its own path or else by its build id. The error tells what is wrong
@@ -140,26 +151,43 @@ impl Finder {
     pub fn kernel(&self, build_id: Option<&[u8]>) -> Result<KernelSymbols, Missing> {
         let (id, search) = (build_id::known(build_id), &self.files.search);
         if let Some(path) = &search.kallsyms {
-            return KernelSymbols::from_kallsyms(read_regular(path)?);
+            return read_kallsyms(path);
         }
         if let Some(path) = &search.vmlinux {
             let image = ElfAt::open(self.files.rooted(path)).or_else(|_| ElfAt::open(path.clone()))?;
             build_id::check(id, image.elf.build_id.as_deref())?;
             return self.kernel_from(image);
         }
-        let listed = self.kallsyms(id).and_then(KernelSymbols::from_kallsyms);
+        let listed = self.kallsyms(id).and_then(|path| {
+            let early = self.early_kernel.lock().ok().and_then(|mut it| it.take_if(|_| path == *KALLSYMS));
+            early.and_then(|thread| thread.join().ok()).unwrap_or_else(|| read_kallsyms(&path))
+        });
         listed.or_else(|missing| id.and_then(|id| self.kernel_by_id(id)).ok_or(missing))
     }
 
+    /// Begins to read the running kernel's symbols for [`Self::kernel`], unless it would look elsewhere.
+    pub fn expect_kernel(&self) {
+        let Search { kallsyms, vmlinux, symfs, .. } = &self.files.search;
+        let is_given = kallsyms.is_some() || vmlinux.is_some() || symfs.is_some() || self.carries_kernel();
+        if let Ok(mut early) = self.early_kernel.lock()
+            && early.is_none()
+            && !is_given
+        {
+            *early = thread::Builder::new()
+                .name("kallsyms".into())
+                .spawn(|| read_kallsyms(KALLSYMS.as_ref()))
+                .ok();
+        }
+    }
+
     /// The list that the recording carries, or else the running kernel's if it is that kernel.
-    fn kallsyms(&self, id: Option<&[u8]>) -> Result<Vec<u8>, Missing> {
+    fn kallsyms(&self, id: Option<&[u8]>) -> Result<PathBuf, Missing> {
         if let Some(path) = self.stand_in(&Key::of_kernel()) {
-            return read_regular(&path);
+            return Ok(path);
         }
         build_id::check(id, running_kernel_build_id().as_deref())?;
         // Without an id, another root means another machine.
-        let list = Path::new("/proc/kallsyms");
-        read_regular(&if id.is_some() { list.to_owned() } else { self.files.rooted(list) })
+        Ok(if id.is_some() { KALLSYMS.into() } else { self.files.rooted(KALLSYMS.as_ref()) })
     }
 
     fn cached_kallsyms(&self, id: &[u8]) -> Option<Vec<u8>> {
@@ -179,7 +207,8 @@ impl Finder {
     /// What stands in for the kernel with this build id on another machine.
     pub fn kernel_to_carry(&self, build_id: Option<&[u8]>) -> Option<(Key, Vec<u8>)> {
         let id = build_id::known(build_id);
-        let usable = self.kallsyms(id).ok().filter(|text| KernelSymbols::from_kallsyms(text.clone()).is_ok());
+        let listed = self.kallsyms(id).and_then(|path| read_regular(&path));
+        let usable = listed.ok().filter(|text| KernelSymbols::from_kallsyms(text.clone()).is_ok());
         Some((Key::of_kernel(), usable.or_else(|| self.cached_kallsyms(id?))?))
     }
 

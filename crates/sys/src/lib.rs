@@ -31,7 +31,7 @@ pub use counter::{Counter, Scope};
 pub use descriptor::duplicate_descriptor;
 pub use inode::inode_generation;
 pub use mapped_file::MappedFile;
-pub use memory::{HugePages, prefetch};
+pub use memory::{HugePages, prefetch, prefetch_bytes};
 pub use outlet::{Outlet, check_output, is_trusted};
 pub use poll::{Readiness, wait_for_input};
 pub use ring::{BackwardRing, Ring};

@@ -17,6 +17,13 @@ pub fn prefetch<T>(value: &T) {
     let _ = value;
 }
 
+/// As [`prefetch`], for those of `length` bytes from `start` on that there are.
+#[inline]
+pub fn prefetch_bytes(bytes: &[u8], start: usize, length: usize) {
+    const LINE: usize = 64;
+    (0..length.div_ceil(LINE)).filter_map(|line| bytes.get(start + line * LINE)).for_each(prefetch);
+}
+
 /// The system's allocator, which also asks for huge pages for large blocks. In a virtual machine, finding the
 /// page of a table's entry can take longer than reading it.
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
-use dwell_replay::{Batch, Hit, StackId};
+use dwell_replay::{FrameId, Space, StackId};
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use regex_lite::Regex;
 
@@ -26,6 +26,15 @@ pub(super) struct Chain {
     pub parent: Option<SiteId>,
     /// The site that is charged in place of the sampled one, because its callees are ignored.
     pub charged: Option<SiteId>,
+}
+
+/// A sample's stack.
+#[derive(Clone, Copy)]
+pub(super) struct Stacked<'a> {
+    /// Empty if the replay interns none.
+    pub id: StackId,
+    pub frames: &'a [FrameId],
+    pub space: &'a Space,
 }
 
 /// What is known of a stack.
@@ -96,36 +105,39 @@ impl Chains {
 
     /// The chain of a sample.
     #[inline]
-    pub fn of(&mut self, batch: &Batch, hit: &Hit, sites: &mut Sites, naming: Naming) -> ChainId {
-        if !batch.frames(hit).is_empty() {
-            return self.add(batch, hit, sites, naming).0;
+    pub fn of(&mut self, stacked: Stacked, sites: &mut Sites, naming: Naming) -> ChainId {
+        if stacked.id == StackId::EMPTY && !stacked.frames.is_empty() {
+            return self.add(stacked, sites, naming).0;
         }
-        let stack = hit.stack.0 as usize;
+        let stack = stacked.id.0 as usize;
         if self.by_stack.len() <= stack {
             self.by_stack.resize(naming.tables.stack_count(), Known::Nothing);
         }
-        let in_space = || (hit.stack, batch.space(hit).version());
+        let in_space = || (stacked.id, stacked.space.version());
         let known = match self.by_stack[stack] {
             Known::Nothing => None,
             Known::Everywhere(chain) => Some(chain),
             Known::PerSpace => self.by_space.get(&in_space()).copied(),
         };
         known.unwrap_or_else(|| {
-            let (chain, has_addresses) = self.add(batch, hit, sites, naming);
+            let (chain, has_addresses) = self.add(stacked, sites, naming);
             self.by_stack[stack] = if has_addresses { Known::PerSpace } else { Known::Everywhere(chain) };
             self.by_space.extend(has_addresses.then(|| (in_space(), chain)));
             chain
         })
     }
 
-    fn add(&mut self, batch: &Batch, hit: &Hit, sites: &mut Sites, naming: Naming) -> (ChainId, bool) {
-        let frames = batch.stack(hit, naming.tables);
+    fn add(
+        &mut self,
+        Stacked { frames, space, .. }: Stacked,
+        sites: &mut Sites,
+        naming: Naming,
+    ) -> (ChainId, bool) {
         let depth = self.ignored.as_mut().and_then(|ignored| {
             frames.iter().rposition(|&frame| ignored.matches(sites.sampled(frame, naming), sites))
         });
         let start = self.sites.len();
-        let has_addresses =
-            sites.expand(&frames[depth.unwrap_or(0)..], (batch, hit), naming, &mut self.sites);
+        let has_addresses = sites.expand(&frames[depth.unwrap_or(0)..], space, naming, &mut self.sites);
         if naming.settings.direction == Direction::FromCaller {
             self.sites[start..].reverse();
         }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use dwell_format::attr::software;
 use dwell_format::features::{CpuCounts, Group, Groups};
 use dwell_format::{AttrFlags, CpuMode, Feature, Form, Header, SampleType, Tid};
-use dwell_replay::{Batch, Hit, Replay, is_off_cpu};
+use dwell_replay::{Batch, FrameId, Hit, Item, Replay, Space, Tables, is_off_cpu};
 use hashbrown::HashMap;
 
-use super::chains::{ChainId, Chains};
+use super::chains::{ChainId, Chains, Stacked};
 use super::context::{ContextId, Contexts, Subject};
+use super::heaps::{Heap, Heaps, Source};
 use super::key::format_of;
 use super::layout::Offer;
 use super::rows::Summer;
@@ -69,6 +70,9 @@ pub struct Collector {
     groups: Vec<Group>,
     counts_branches: bool,
     needs_stacks: bool,
+    /// Whether samples can wait in heaps. They can't if their contexts depend on names.
+    heaps_first: bool,
+    heaps: Heaps,
     contexts: Contexts,
     sites: Sites,
     chains: Chains,
@@ -82,8 +86,28 @@ pub struct Collector {
 }
 
 /// In thousandths, so that a period of 1 can be shared among threads.
+#[inline]
 fn latency(hit: &Hit, parallelism: u64) -> u64 {
-    hit.period.saturating_mul(1000) / parallelism
+    let whole = hit.period.saturating_mul(1000);
+    if parallelism == 1 { whole } else { whole / parallelism }
+}
+
+#[inline]
+fn parallelism(hit: &Hit, cpus: u64) -> u64 {
+    u64::try_from(hit.running).unwrap_or(0).min(cpus).max(1)
+}
+
+#[inline]
+fn weight(batch: &Batch, hit: &Hit, settings: &Settings) -> Weight {
+    let of_access = || batch.sample(hit).weights(&batch.header().events[hit.event].attr).0.max(1);
+    Weight { period: if settings.wishes.memory { of_access() } else { hit.period }, samples: 1 }
+}
+
+impl Settings {
+    fn admits(&self, hit: &Hit, parallelism: u64, tables: &Tables) -> bool {
+        self.filter.admits_thread(hit.task, hit.comm, tables)
+            && (self.parallelism.is_empty() || self.parallelism.contains(&(parallelism as u32)))
+    }
 }
 
 fn has_stacks(header: &Header) -> bool {
@@ -150,7 +174,13 @@ impl Collector {
         if settings.group_sort_index > 0 && !settings.group.unwrap_or(!groups.is_empty()) {
             return Err(Error::NoGroups);
         }
+        replay.expect_naming();
         Ok(Self {
+            heaps_first: !finds_parents
+                && !counts_branches
+                && !settings.is_browsed
+                && replay.interns_stacks(),
+            heaps: Heaps::default(),
             groups,
             needs_stacks: finds_parents || settings.needs_stacks(),
             contexts: Contexts::new(keys, settings.time_quantum),
@@ -180,6 +210,9 @@ impl Collector {
     /// Adds the samples of a batch of `replay`.
     pub fn add(&mut self, batch: &Batch, replay: &mut Replay) {
         self.totals.resize(batch.header().events.len(), Sums::default());
+        if self.heaps_first {
+            return self.add_to_heaps(batch, replay);
+        }
         for hit in batch.hits() {
             if self.settings.filter.admits_moment(hit) {
                 self.add_hit(batch, hit, replay);
@@ -187,49 +220,93 @@ impl Collector {
         }
     }
 
+    fn add_to_heaps(&mut self, batch: &Batch, replay: &Replay) {
+        let (tables, items, nowhere) = (replay.tables(), batch.items(), Space::default());
+        let Self { heaps, contexts, settings, cpus, needs_stacks, .. } = self;
+        let (are_of_threads, tracing) = (contexts.are_of_threads(), replay.tracing().map(Arc::as_ref));
+        heaps.reserve(tables.stack_count().max(tables.frame_count()));
+        for (index, item) in items.iter().enumerate() {
+            heaps.prefetch(
+                |ahead| if let Item::Sample(hit) = items.get(index + ahead)? { Some(hit) } else { None },
+            );
+            let Item::Sample(hit) = item else { continue };
+            if !settings.filter.admits_moment(hit) {
+                continue;
+            }
+            let (parallelism, space) =
+                (parallelism(hit, *cpus), if *needs_stacks { batch.space(hit) } else { &nowhere });
+            let source = heaps.source(hit, space, are_of_threads, || {
+                let subject = Subject { batch, hit, branch: None, parent: None, parallelism, tracing };
+                let context =
+                    settings.admits(hit, parallelism, tables).then(|| contexts.of(&subject, tables));
+                Source { event: hit.event, context, parallelism }
+            });
+            heaps.add(source, hit, weight(batch, hit, settings), latency(hit, parallelism));
+        }
+        if heaps.is_full() {
+            self.take_heaps(tables);
+        }
+    }
+
+    fn take_heaps(&mut self, tables: &Tables) {
+        let (heaps, filter) = (std::mem::take(&mut self.heaps), &self.settings.filter);
+        if self.heaps_first && filter.windows.0.is_empty() && filter.cpus.is_empty() {
+            self.sites.prepare(self.needs_stacks, Naming { tables, settings: &self.settings });
+        }
+        for heap @ &Heap { weight, latency, thread, .. } in &heaps.list {
+            let (source, space) = heaps.source_of(heap);
+            let stacked = Stacked { id: heap.stack, frames: tables.stack(heap.stack), space };
+            let Some((chain, site)) = self.locate(heap.frame, stacked, tables) else { continue };
+            let is_wanted = source.context.is_some() && self.sites[site].is_wanted;
+            if let Some(context) = source.context.filter(|_| is_wanted || self.settings.has_children()) {
+                self.buckets.add(Bucket { context, site, chain, weight, latency, thread });
+            }
+            self.count(source.event, is_wanted, source.parallelism, weight, latency);
+        }
+    }
+
+    /// A sample's chain, and the site that it is charged to, unless it is hidden.
     #[inline]
+    fn locate(&mut self, frame: FrameId, stacked: Stacked, tables: &Tables) -> Option<(ChainId, SiteId)> {
+        let naming = Naming { tables, settings: &self.settings };
+        let chain =
+            if self.needs_stacks { self.chains.of(stacked, &mut self.sites, naming) } else { ChainId::EMPTY };
+        let site = self.chains.get(chain).charged.unwrap_or_else(|| self.sites.sampled(frame, naming));
+        (!self.settings.hide_unresolved || self.sites[site].name().is_some()).then_some((chain, site))
+    }
+
+    #[inline]
+    fn count(&mut self, event: usize, is_wanted: bool, parallelism: u64, weight: Weight, latency: u64) {
+        self.parallel.0 += if parallelism > 1 { weight.samples } else { 0 };
+        self.parallel.1 += weight.samples;
+        if is_wanted || !self.settings.relative {
+            self.totals[event].add_own(weight, latency, CpuMode::Unknown);
+        }
+    }
+
     fn add_hit(&mut self, batch: &Batch, hit: &Hit, replay: &mut Replay) {
-        let (tables, settings) = (replay.tables(), &self.settings);
-        let naming = Naming { tables, settings };
-        let chain = match self.needs_stacks {
-            true => self.chains.of(batch, hit, &mut self.sites, naming),
-            false => ChainId::EMPTY,
-        };
-        let site = self.chains.get(chain).charged.unwrap_or_else(|| self.sites.sampled(hit.frame, naming));
-        if settings.hide_unresolved && self.sites[site].name().is_none() {
-            return;
-        }
-        let parent = self.chains.get(chain).parent;
-        let parallelism = u64::try_from(hit.running).unwrap_or(0).min(self.cpus).max(1);
-        let is_admitted = settings.filter.admits_thread(hit.task, hit.comm, tables)
-            && (settings.parallelism.is_empty() || settings.parallelism.contains(&(parallelism as u32)))
-            && (parent.is_some() || !settings.needs_parent);
+        let tables = replay.tables();
+        let stacked = Stacked { id: hit.stack, frames: batch.stack(hit, tables), space: batch.space(hit) };
+        let Some((chain, site)) = self.locate(hit.frame, stacked, tables) else { return };
+        let (settings, parent, parallelism) =
+            (&self.settings, self.chains.get(chain).parent, parallelism(hit, self.cpus));
+        let is_admitted =
+            settings.admits(hit, parallelism, tables) && (parent.is_some() || !settings.needs_parent);
         let is_wanted = is_admitted && self.sites[site].is_wanted;
-        let is_in_total = is_wanted || !settings.relative;
-        self.parallel = (self.parallel.0 + u64::from(parallelism > 1), self.parallel.1 + 1);
-        let (mut weight, mut latency) =
-            (Weight { period: hit.period, samples: 1 }, latency(hit, parallelism));
-        if settings.wishes.memory {
-            weight.period = batch.sample(hit).weights(&batch.header().events[hit.event].attr).0.max(1);
-        }
-        let tracing = replay.tracing().map(Arc::as_ref);
-        let subject = Subject { batch, hit, branch: None, parent, parallelism, tracing };
+        let (mut weight, mut latency) = (weight(batch, hit, settings), latency(hit, parallelism));
+        let subject = Subject { batch, hit, branch: None, parent, parallelism, tracing: None };
         if self.counts_branches {
             weight.period = batch.sample(hit).branches.iter().len() as u64;
             latency = latency.saturating_mul(weight.period);
             if is_wanted {
-                self.add_branches(
-                    Subject { batch, hit, branch: None, parent, parallelism, tracing: None },
-                    replay,
-                );
+                self.add_branches(subject, replay);
             }
         } else if is_wanted || is_admitted && settings.has_children() {
-            let context = self.contexts.of(&subject, tables);
+            let context =
+                self.contexts.of(&Subject { tracing: replay.tracing().map(Arc::as_ref), ..subject }, tables);
             self.buckets.add(Bucket { context, site, chain, weight, latency, thread: hit.task.tid });
         }
-        if is_in_total {
-            self.totals[hit.event].add_own(weight, latency, CpuMode::Unknown);
-        }
+        self.count(hit.event, is_wanted, parallelism, weight, latency);
     }
 
     fn add_branches(&mut self, sample: Subject, replay: &mut Replay) {
@@ -257,6 +334,10 @@ impl Collector {
 
     /// Scales all that has been added by a number of eighths, so that a live view favours what is recent.
     pub fn fade(&mut self, eighths: u8) {
+        for Heap { weight, latency, .. } in &mut self.heaps.list {
+            weight.fade(eighths);
+            *latency = faded(*latency, eighths);
+        }
         // What the buckets lose by rounding must go from the totals too.
         let mut rests = Vec::from_iter(self.totals.iter().map(|total| total.own.period));
         let mut kept = vec![0_u64; rests.len()];
@@ -278,7 +359,8 @@ impl Collector {
     }
 
     /// Sums the samples into rows.
-    pub fn finish(self, replay: &Replay) -> Report {
+    pub fn finish(mut self, replay: &Replay) -> Report {
+        self.take_heaps(replay.tables());
         let histograms = self.histograms(replay, Zoom::default());
         let naming = Naming { tables: replay.tables(), settings: &self.settings };
         Report { histograms, graphs: Graphs::new(self.buckets.list, self.chains, &self.sites, naming) }
@@ -286,6 +368,11 @@ impl Collector {
 
     /// Sums the samples so far, or a part of them.
     pub fn report(&self, replay: &Replay, zoom: Zoom) -> Report {
+        if !self.heaps.list.is_empty() {
+            let mut whole = self.clone();
+            whole.take_heaps(replay.tables());
+            return whole.report(replay, zoom);
+        }
         let naming = Naming { tables: replay.tables(), settings: &self.settings };
         let graphs = Graphs::new(self.buckets.list.clone(), self.chains.clone(), &self.sites, naming);
         Report { histograms: self.histograms(replay, zoom), graphs }

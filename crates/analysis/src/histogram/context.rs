@@ -82,6 +82,11 @@ impl Contexts {
         self.latest
     }
 
+    /// Whether a sample's event and the state of its thread decide its context.
+    pub fn are_of_threads(&self) -> bool {
+        self.keys.iter().all(|key| matches!(key, Key::Comm | Key::Thread | Key::Process | Key::Parallelism))
+    }
+
     /// The index of a context's event.
     pub fn event(&self, id: ContextId) -> usize {
         self.list[id.0 as usize][0] as usize

@@ -2,10 +2,10 @@
 //!
 //! ```text
 //! sample --> context (its keys that no frame decides) --+
-//!        \-> stack id ----------------------------------+--> bucket --> rows --> call trees
+//!        \-> stack id ----------------------------------+--> heap --> bucket --> rows --> call trees
 //! ```
 //!
-//! A sample costs a lookup of its bucket. Naming is done once for each frame, children totals once
+//! A sample costs a lookup of its heap. Naming is done once for each frame, children totals once
 //! for each bucket, and a call tree only for a row that is shown.
 
 mod access;
@@ -13,6 +13,7 @@ mod chains;
 mod collect;
 mod context;
 mod graphs;
+mod heaps;
 mod key;
 mod layout;
 mod order;

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use rayon::prelude::*;
+
 use super::rows::Tally;
 use super::tree_sort::tree_sort;
 use super::{Column, Direction, Key, Layout, Measure, Settings};
@@ -29,7 +31,7 @@ impl<'a> Order<'a> {
     }
 
     pub fn sorted(&self, mut tallies: Vec<Tally>) -> Vec<Tally> {
-        tallies.sort_unstable_by(|ours, theirs| ours.values.cmp(&theirs.values));
+        tallies.par_sort_unstable_by(|ours, theirs| ours.values.cmp(&theirs.values));
         let order = tree_sort(tallies.len(), |new, old| self.compare(&tallies[new], &tallies[old]).is_lt());
         let mut tallies = Vec::from_iter(tallies.into_iter().map(Some));
         order.into_iter().filter_map(|index| tallies[index].take()).collect()

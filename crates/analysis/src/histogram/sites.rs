@@ -5,14 +5,27 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dwell_format::CpuMode;
-use dwell_replay::{Batch, DsoId, DsoKind, Frame, FrameId, Function, FunctionId, Hit, Tables};
+use dwell_replay::{DsoId, DsoKind, Frame, FrameId, Function, FunctionId, Space, Tables};
 use hashbrown::HashMap;
+use rayon::prelude::*;
 
 use super::{Key, Place, Settings, Spot, Value};
 
 /// A site's number in [`Sites`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct SiteId(pub u32);
+
+impl std::hash::Hash for SiteId {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u32(self.0);
+    }
+
+    #[inline]
+    fn hash_slice<H: std::hash::Hasher>(sites: &[Self], state: &mut H) {
+        dwell_replay::hash_numbers(sites, |site| site.0, state);
+    }
+}
 
 /// A frame, or one of the functions that are inlined at a frame. Unless a report shows lines, the
 /// first frame that was met in a function stands for the others, so that more stacks are alike.
@@ -47,6 +60,8 @@ pub(super) struct Sites {
     unnamed: HashMap<(FrameId, u64), SiteId>,
     branch_ends: HashMap<(FrameId, u64), SiteId>,
     names: HashMap<FunctionId, Name>,
+    /// How many frames [`Self::prepare`] has seen.
+    prepared: u32,
 }
 
 /// What is needed to name a frame.
@@ -72,6 +87,14 @@ fn slot<T: Clone>(table: &mut Vec<Option<T>>, frame: FrameId) -> &mut Option<T> 
         table.resize(frame.0 as usize + 1, None);
     }
     &mut table[frame.0 as usize]
+}
+
+/// The functions that are inlined at a frame, innermost first, if those are wanted.
+fn inlined_at(frame: FrameId, function: &Function, Naming { tables, settings }: Naming) -> Vec<Name> {
+    let mut lines = if settings.inline { tables.source_of(frame) } else { Vec::new() };
+    lines.pop();
+    let names = lines.iter().map(|line| line.function.as_deref().unwrap_or("??").as_bytes());
+    names.map(|name| tables.shown(function.id.dso, name).into()).collect()
 }
 
 fn offset_in_binary(frame: FrameId, tables: &Tables) -> Place {
@@ -124,7 +147,7 @@ impl Sites {
     pub fn expand(
         &mut self,
         frames: &[FrameId],
-        (batch, hit): (&Batch, &Hit),
+        space: &Space,
         naming: Naming,
         out: &mut Vec<SiteId>,
     ) -> bool {
@@ -134,10 +157,12 @@ impl Sites {
                 Some(expansion) => expansion.clone(),
                 None => self.new_expansion(frame, naming),
             };
-            if !expansion.is_empty() {
+            if expansion.len() == 1 {
+                out.push(SiteId(expansion.start));
+            } else if !expansion.is_empty() {
                 out.extend(expansion.map(SiteId));
             } else if !naming.settings.hide_unresolved {
-                let address = batch.address_of(hit, naming.tables.frame(frame));
+                let address = space.address_of(naming.tables.frame(frame));
                 has_addresses |= naming.tables.frame(frame).mode == CpuMode::User;
                 out.push(self.unnamed(frame, address, naming));
             }
@@ -156,15 +181,39 @@ impl Sites {
 
     #[inline(never)]
     fn new_expansion(&mut self, frame: FrameId, naming: Naming) -> Expansion {
-        let Naming { tables, settings } = naming;
-        let expansion = tables.function_of(frame).map_or(0..0, |function| {
-            let mut lines = if settings.inline { tables.source_of(frame) } else { Vec::new() };
-            lines.pop();
-            let names = lines.iter().map(|line| line.function.as_deref().unwrap_or("??").as_bytes());
-            let inlined = names.map(|name| tables.shown(function.id.dso, name).into()).collect();
-            self.named(frame, &function, inlined, naming)
+        let expansion = naming.tables.function_of(frame).map_or(0..0, |function| {
+            self.named(frame, &function, inlined_at(frame, &function, naming), naming)
         });
         slot(&mut self.expansions, frame).insert(expansion).clone()
+    }
+
+    /// Names all new frames in parallel. That pays if nearly all will be needed, `in_stacks` or else as sampled.
+    pub fn prepare(&mut self, in_stacks: bool, naming: Naming) {
+        let (tables, count) = (naming.tables, naming.tables.frame_count() as u32);
+        let describe = |frame| {
+            let function = tables.function_of(FrameId(frame))?;
+            Some((
+                function,
+                if in_stacks { inlined_at(FrameId(frame), &function, naming) } else { Vec::new() },
+            ))
+        };
+        let frames = std::mem::replace(&mut self.prepared, count)..count;
+        let described = Vec::from_par_iter(frames.clone().into_par_iter().map(describe));
+        let functions = described.iter().flatten().map(|(function, _)| (function.id, function));
+        let nameless = HashMap::<_, _>::from_iter(functions.filter(|(id, _)| !self.names.contains_key(id)));
+        let named = Vec::from_iter(nameless).into_par_iter().map(|(id, it)| (id, tables.name_of(it).into()));
+        self.names.extend(Vec::<(FunctionId, Name)>::from_par_iter(named));
+        for (frame, described) in frames.map(FrameId).zip(described) {
+            let Some((function, inlined)) = described else { continue };
+            let is_bare = inlined.is_empty();
+            let expansion = self.named(frame, &function, inlined, naming);
+            if is_bare {
+                slot(&mut self.sampled, frame).get_or_insert(SiteId(expansion.start));
+            }
+            if in_stacks {
+                slot(&mut self.expansions, frame).get_or_insert(expansion);
+            }
+        }
     }
 
     /// The sites of the functions that are `inlined` at a frame, and then of its own.

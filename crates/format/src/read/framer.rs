@@ -21,8 +21,11 @@ impl State {
     pub(super) fn frame(&mut self, bytes: &[u8], origin: Origin) -> Result<Framed, Error> {
         self.frame_with(origin, |state, position| match Record::first(&bytes[position..])? {
             Some(record) if record.kind() == Kind::SAMPLE => {
+                // Each record's place waits on the size of the last, so guess where later ones are.
+                let size = record.size();
+                dwell_sys::prefetch_bytes(bytes, position + (4 * size).max(2048), size.min(320));
                 state.past_header = true;
-                Ok(Some((Kind::SAMPLE, record.size())))
+                Ok(Some((Kind::SAMPLE, size)))
             }
             Some(record) => state.note(record, origin.offset_of(position)).map(Some),
             None => Ok(None),

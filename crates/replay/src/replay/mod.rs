@@ -1,18 +1,20 @@
 //! The loop that turns rounds of records into batches.
 //!
 //! A round takes three passes. The first applies the sideband in order and notes which address
-//! spaces each sample saw. The second unwinds the stack copies in parallel. The third interns
-//! frames and stacks in order, so that no number depends on how threads were scheduled.
+//! spaces each sample saw. The second unwinds stack copies and looks frames up, in parallel. The third interns
+//! new frames and stacks in order, so that no number depends on how threads were scheduled.
 
 mod stacks;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use dwell_format::attr::kind;
+use dwell_format::attr::{kind, software};
 use dwell_format::{
-    AttrFlags, Body, Feature, Form, Header, Kind, Malformed, Reader, Record, Round, Sample, Task, Tid, Words,
+    Attr, AttrFlags, Body, Feature, Form, Header, Kind, Malformed, Reader, Record, Round, Sample, Task, Tid,
+    Words,
 };
 use dwell_symbols::Search;
 use dwell_tracepoint::TracingData;
@@ -24,8 +26,9 @@ use crate::decode::Deferred;
 use crate::recall::Recall;
 use crate::resolve::{Moment, Resolver, View};
 use crate::rounds::{self, Ending, Message};
+use crate::walk::Walker;
 use crate::{
-    Batch, FrameId, Hit, Item, Machine, Quality, Sideband, StackId, Tables, Unwinding, decode, is_off_cpu,
+    Batch, CommId, FrameId, Hit, Item, Machine, Quality, Sideband, StackId, Tables, decode, is_off_cpu,
 };
 
 /// Why a recording can't be replayed, or not to its end.
@@ -81,6 +84,19 @@ impl Default for Options {
 /// How many rounds may wait for the replay.
 const ROUNDS_AHEAD: usize = 2;
 
+/// How many threads' names and address spaces are found without hashing.
+const RECENT_THREADS: usize = 64;
+
+/// A thread that had a sample lately.
+#[derive(Clone, Copy)]
+struct Recent {
+    epoch: u64,
+    task: Task,
+    comm: CommId,
+    /// Among the batch's.
+    view: u32,
+}
+
 /// One for each record of a round.
 type Briefs = Vec<Option<Brief>>;
 
@@ -103,7 +119,11 @@ pub struct Replay {
     resolver: Resolver,
     recall: Recall,
     /// One for each thread of the pool.
-    unwindings: Vec<Mutex<Unwinding>>,
+    walkers: Vec<Mutex<Walker>>,
+    wants_digests: Arc<AtomicBool>,
+    recent: Box<[Recent; RECENT_THREADS]>,
+    /// Changes whenever what is in `recent` may have.
+    epoch: u64,
     deferred: Deferred,
     /// The last value of each counter that samples read.
     counters: HashMap<(u64, Tid), u64>,
@@ -131,14 +151,19 @@ impl Replay {
             ),
             resolver: Resolver::new(options.max_stack, options.keeps_outermost),
             recall: Recall::default(),
-            unwindings: Vec::new(),
+            walkers: vec![Mutex::default()],
+            wants_digests: Arc::new((options.intern_stacks && options.max_stack > 0).into()),
+            recent: Box::new(
+                [Recent { epoch: 0, task: Task::NONE, comm: CommId(0), view: 0 }; RECENT_THREADS],
+            ),
+            epoch: 0,
             deferred: Deferred::default(),
             counters: HashMap::new(),
             quality: Quality::default(),
             options,
         };
         replay.adopt(header)?;
-        let prepare = briefer(replay.options.intern_stacks && replay.options.max_stack > 0);
+        let prepare = briefer(replay.wants_digests.clone());
         replay.rounds =
             Some(rounds::spawn_preparing(reader, ROUNDS_AHEAD, prepare).map_err(dwell_format::Error::from)?);
         Ok(replay)
@@ -182,7 +207,23 @@ impl Replay {
     /// Gives the samples to come no stacks, which saves unwinding them.
     pub fn skip_stacks(&mut self) {
         self.options.max_stack = 0;
+        self.wants_digests.store(false, Ordering::Relaxed);
         self.resolver = Resolver::new(0, false);
+    }
+
+    /// Whether samples have [`Hit::stack`], and not [`Batch::frames`].
+    pub fn interns_stacks(&self) -> bool {
+        self.options.intern_stacks
+    }
+
+    /// Begins to load the kernel's symbols on a thread of their own, if samples may be in it.
+    pub fn expect_naming(&self) {
+        let is_in_kernel = |attr: &Attr| {
+            !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) && !attr.is_software(software::DUMMY)
+        };
+        if self.header.events.iter().any(|event| is_in_kernel(&event.attr)) {
+            self.tables.machine.dsos().expect_kernel();
+        }
     }
 
     /// The frame of another address of a sample, such as a branch target.
@@ -221,9 +262,11 @@ impl Replay {
             frames: Vec::new(),
             items,
         };
+        self.epoch += 1;
         for (index, brief) in briefs.iter().enumerate() {
+            briefs.get(index + 8).inspect(|later| dwell_sys::prefetch(*later));
             if let Some(brief) = brief {
-                let hit = self.hit(brief.basics, Source::Round(index as u32), &mut batch);
+                let hit = self.hit(&brief.basics, Source::Round(index as u32), &mut batch);
                 batch.items.push(Item::Sample(hit));
             } else if let Err(fault) = self.apply(round.record(index), index as u32, &mut batch) {
                 self.stop(Some(round.locate(index, fault)));
@@ -301,6 +344,7 @@ impl Replay {
         self.quality.note(record.misc(), &body);
         let machine = &mut self.tables.machine;
         machine.apply(record.misc(), &body);
+        self.epoch += 1;
         if self.options.sideband {
             let task = match body {
                 Body::Mmap(mmap) => mmap.task,
@@ -330,7 +374,7 @@ impl Replay {
     fn stack_now(&mut self, task: Task, chain: Words) -> StackId {
         let machine = &self.tables.machine;
         let view = View { user: machine.space(task.pid).clone(), kernel: machine.kernel_space().clone() };
-        self.resolver.stack(&mut self.tables, Moment { view: &view, time: None }, chain, &[])
+        self.resolver.stack(&mut self.tables, Moment { view: &view, time: None }, chain)
     }
 
     /// Adds a thread's samples that were waiting for their user frames.
@@ -345,25 +389,33 @@ impl Replay {
         }
     }
 
-    /// Its frames are found later.
-    #[inline]
-    fn hit(
-        &mut self,
-        Basics { event, task, time, period, cpu, ip }: Basics,
-        source: Source,
-        batch: &mut Batch,
-    ) -> Hit {
+    fn look_up(&mut self, task: Task, batch: &mut Batch) -> Recent {
         let machine = &mut self.tables.machine;
         let thread = machine.ensure_thread(task);
         let (user, kernel) = (machine.space(thread.task.pid), machine.kernel_space());
-        let recent = batch.views.len().saturating_sub(4);
-        let same = batch.views[recent..]
-            .iter()
-            .position(|view| view.versions() == (user.version(), kernel.version()));
-        let view = same.map(|index| recent + index).unwrap_or_else(|| {
+        let last = batch.views.len().saturating_sub(4);
+        let same =
+            batch.views[last..].iter().position(|view| view.versions() == (user.version(), kernel.version()));
+        let view = same.map(|index| last + index).unwrap_or_else(|| {
             batch.views.push(View { user: user.clone(), kernel: kernel.clone() });
             batch.views.len() - 1
         });
+        Recent { epoch: self.epoch, task, comm: thread.comm, view: view as u32 }
+    }
+
+    /// Its frames are found later.
+    #[inline(always)]
+    fn hit(
+        &mut self,
+        &Basics { event, task, time, period, cpu, ip }: &Basics,
+        source: Source,
+        batch: &mut Batch,
+    ) -> Hit {
+        let slot = task.tid.0 as usize % RECENT_THREADS;
+        if (self.recent[slot].epoch, self.recent[slot].task) != (self.epoch, task) {
+            self.recent[slot] = self.look_up(task, batch);
+        }
+        let Recent { comm, view, .. } = self.recent[slot];
         self.quality.samples += 1;
         Hit {
             event: event as usize,
@@ -371,14 +423,14 @@ impl Replay {
             period,
             cpu,
             task,
-            comm: thread.comm,
+            comm,
             ip,
             frame: FrameId::default(),
             stack: StackId::EMPTY,
             is_cut: false,
-            running: machine.running(),
+            running: self.tables.machine.running(),
             source,
-            view: view as u32,
+            view,
             addresses: (0, 0),
             frames: (0, 0),
         }
@@ -398,7 +450,7 @@ impl Replay {
                 .unwrap_or(task);
         }
         let (hit, events) =
-            (self.hit(Basics { task, ..Basics::of(event, sample) }, source, batch), &self.header.events);
+            (self.hit(&Basics { task, ..Basics::of(event, sample) }, source, batch), &self.header.events);
         if sample.reading.words.is_empty() {
             return batch.items.push(Item::Sample(hit));
         }

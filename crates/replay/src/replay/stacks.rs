@@ -2,130 +2,133 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use dwell_format::{BranchSampleType, SampleType, Words, context};
+use dwell_format::SampleType;
 use rayon::prelude::*;
 
 use super::{Briefs, Replay};
 use crate::batch::Source;
 use crate::brief::{Brief, Stack};
-use crate::decode::chain_from_branches;
-use crate::{Batch, Hit, Item, decode};
+use crate::recall::Chain;
+use crate::walk::Walked;
+use crate::{Batch, Hit, Item};
 
-/// How many samples are unwound as one piece of parallel work.
-const UNWIND_PIECE: usize = 64;
+/// How many samples are one piece of parallel work, if they have stack copies and if not.
+const PIECES: (usize, usize) = (32, 256);
 /// How many samples ahead a chain's slot is fetched.
 const AHEAD: usize = 12;
 
 impl Replay {
     pub(super) fn resolve(&mut self, batch: &mut Batch, briefs: &Briefs) {
-        let unwound = self.unwind(batch);
-        let (mut items, mut addresses, mut frames) =
-            (std::mem::take(&mut batch.items), Vec::new(), Vec::new());
-        let brief_of = |hit: &Hit| {
-            if let Source::Round(index) = hit.source { briefs[index as usize].as_ref() } else { None }
-        };
-        let chain_of = |item: &Item| {
-            let Item::Sample(hit) = item else { return None };
-            let (Stack::Chain(digest), view) = (brief_of(hit)?.stack, &batch.views[hit.view as usize]) else {
-                return None;
-            };
-            (!view.depends_on_time()).then(|| (digest, view.versions()))
-        };
-        let chains = Vec::from_iter(items.iter().map(chain_of).take(if self.options.max_stack == 0 {
-            0
-        } else {
-            usize::MAX
-        }));
-        for (index, item) in items.iter_mut().enumerate() {
-            chains.get(index + AHEAD).into_iter().flatten().for_each(|chain| self.recall.prefetch(chain));
-            let (Item::Sample(hit), digested) = (item, chains.get(index).copied().flatten()) else {
-                continue;
-            };
-            if let Some(known) = digested.and_then(|chain| self.recall.get(&chain)) {
-                (hit.frame, hit.stack) = known;
-                continue;
+        let (mut items, has_stacks) = (std::mem::take(&mut batch.items), self.options.max_stack > 0);
+        let plans = Plans { batch, briefs, has_stacks };
+        let (piece, mut walked) = self.walk_in_parallel(&items, plans);
+        let (mut addresses, mut single) = (Vec::new(), Walked::default());
+        let count = if self.options.intern_stacks { 0 } else { walked.iter().map(Walked::frame_count).sum() };
+        let mut frames = Vec::with_capacity(count);
+        for index in 0..items.len() {
+            if let Some(Item::Sample(later)) = items.get(index + AHEAD)
+                && let Plan::Recall(chain) = plans.of(later)
+            {
+                self.recall.prefetch(&chain);
             }
-            let (at, is_flat) = (batch.moment(hit), |brief: &&Brief| {
-                self.options.max_stack == 0 || matches!(brief.stack, Stack::None)
-            });
-            if let Some(brief) = brief_of(hit).filter(is_flat) {
-                hit.frame = self.resolver.frame(&mut self.tables, at, brief.mode, hit.ip);
-                continue;
-            }
-            let record = batch.record(hit);
-            let event = batch.owner(record, hit);
-            let Ok(sample) = decode(event, record) else { continue };
-            hit.frame = self.resolver.frame(&mut self.tables, at, sample.misc.mode(), hit.ip);
-            let by_branches = event.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK);
-            let from_branches = by_branches.then(|| chain_from_branches(&sample)).flatten();
-            let chain = from_branches.as_deref().map_or(sample.callchain, Words);
-            let user;
-            (user, hit.is_cut) =
-                unwound.get(index / UNWIND_PIECE).map_or((&[][..], false), |it| it.get(index % UNWIND_PIECE));
+            let Item::Sample(hit) = &mut items[index] else { continue };
+            let plan = plans.of(hit);
+            let walked = match &plan {
+                Plan::Flat(brief) => {
+                    hit.frame = self.resolver.frame(&mut self.tables, batch.moment(hit), brief.mode, hit.ip);
+                    continue;
+                }
+                Plan::Recall(chain) if let Some(known) = self.recall.get(chain) => {
+                    (hit.frame, hit.stack) = known;
+                    continue;
+                }
+                Plan::Walk if !walked.is_empty() => &mut walked[index / piece],
+                _ => {
+                    let walker = self.walkers[0].get_mut().unwrap_or_else(PoisonError::into_inner);
+                    walker.walk(batch, hit, &self.resolver, &self.tables, single.cleared());
+                    &mut single
+                }
+            };
+            let at = batch.moment(hit);
+            let found = walked.next(|mode, address| self.resolver.frame(&mut self.tables, at, mode, address));
+            (hit.frame, hit.is_cut) = (found.frame, found.is_cut);
             self.quality.cut += u64::from(hit.is_cut);
-            if self.options.intern_stacks {
-                hit.stack = self.resolver.stack(&mut self.tables, at, chain, user);
-                digested.inspect(|&chain| self.recall.insert(chain, hit.frame, hit.stack));
+            if !self.options.intern_stacks {
+                hit.frames = append(&mut frames, found.stack);
+                hit.addresses = append(&mut addresses, found.addresses);
                 continue;
             }
-            let first = frames.len();
-            self.resolver.append_frames(&mut self.tables, at, chain, user, &mut frames);
-            hit.frames = (first as u32, frames.len() as u32);
-            if !user.is_empty() || from_branches.is_some() {
-                let (start, depth) = (addresses.len() as u32, frames.len() - first);
-                let recorded = chain.iter().filter(|&address| address < context::LOWEST);
-                addresses.extend(recorded.take(depth - user.len()).chain(user.iter().copied()));
-                hit.addresses = (start, addresses.len() as u32);
+            hit.stack = self.tables.intern_stack(found.stack);
+            if let Plan::Recall(chain) = plan {
+                self.recall.insert(chain, hit.frame, hit.stack);
             }
         }
         (batch.items, batch.addresses, batch.frames) = (items, addresses, frames);
     }
 
-    fn unwind(&mut self, batch: &Batch) -> Vec<Unwound> {
-        let has_copies =
-            self.header.events.iter().any(|event| event.attr.sample_type.contains(SampleType::STACK_USER));
-        if !has_copies || self.options.max_stack == 0 {
-            return Vec::new();
-        }
-        self.unwindings.resize_with(rayon::current_num_threads(), Mutex::default);
-        let (machine, unwindings, depth) = (&self.tables.machine, &self.unwindings, self.options.max_stack);
-        let unwind_piece = |items: &[Item]| {
-            let own = &unwindings[rayon::current_thread_index().unwrap_or(0) % unwindings.len()];
-            let (mut unwinding, mut unwound) =
-                (own.lock().unwrap_or_else(PoisonError::into_inner), Unwound::default());
-            for item in items {
-                let Item::Sample(hit) = item else {
-                    unwound.ends.push((unwound.addresses.len(), false));
-                    continue;
-                };
-                let attr = &batch.owner(batch.record(hit), hit).attr;
-                let end = unwinding.sample(
-                    machine,
-                    batch.space(hit),
-                    attr,
-                    &batch.sample(hit),
-                    depth,
-                    &mut unwound.addresses,
-                );
-                unwound.ends.push((unwound.addresses.len(), end.is_some_and(|end| end.is_cut())));
-            }
-            unwound
+    /// Returns how many items a piece has, and the pieces. There are none if that wouldn't pay.
+    fn walk_in_parallel(&mut self, items: &[Item], plans: Plans) -> (usize, Vec<Walked>) {
+        let has = |field| self.header.events.iter().any(|event| event.attr.sample_type.contains(field));
+        let piece = match () {
+            () if plans.has_stacks && has(SampleType::STACK_USER) => PIECES.0,
+            () if plans.has_stacks && has(SampleType::CALLCHAIN) && !self.options.intern_stacks => PIECES.1,
+            () => return (1, Vec::new()),
         };
-        batch.items.par_chunks(UNWIND_PIECE).map(unwind_piece).collect()
+        self.walkers.resize_with(rayon::current_num_threads(), Mutex::default);
+        let Self { walkers, resolver, tables, .. } = &*self;
+        let walk_piece = |items: &[Item]| {
+            let own = &walkers[rayon::current_thread_index().unwrap_or(0) % walkers.len()];
+            let mut walker = own.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut walked = Walked::with_capacity(items.len());
+            for item in items {
+                if let Item::Sample(hit) = item
+                    && let Plan::Walk = plans.of(hit)
+                {
+                    plans.batch.prefetch_after(hit);
+                    walker.walk(plans.batch, hit, resolver, tables, &mut walked);
+                }
+            }
+            walked
+        };
+        (piece, items.par_chunks(piece).map(walk_piece).collect())
     }
 }
 
-/// The user addresses of a run of items.
-#[derive(Default)]
-struct Unwound {
-    addresses: Vec<u64>,
-    /// Where each item's addresses end, and whether they are cut.
-    ends: Vec<(usize, bool)>,
+/// How a sample gets its frames.
+enum Plan<'a> {
+    /// It has only one.
+    Flat(&'a Brief),
+    /// They are walked unless its chain has been met before.
+    Recall(Chain),
+    Walk,
 }
 
-impl Unwound {
-    fn get(&self, index: usize) -> (&[u64], bool) {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before].0);
-        (&self.addresses[start..self.ends[index].0], self.ends[index].1)
+#[derive(Clone, Copy)]
+struct Plans<'a> {
+    batch: &'a Batch,
+    briefs: &'a Briefs,
+    has_stacks: bool,
+}
+
+impl<'a> Plans<'a> {
+    #[inline(always)]
+    fn of(self, hit: &Hit) -> Plan<'a> {
+        let Source::Round(index) = hit.source else { return Plan::Walk };
+        let (Some(brief), view) = (&self.briefs[index as usize], &self.batch.views[hit.view as usize]) else {
+            return Plan::Walk;
+        };
+        match brief.stack {
+            _ if !self.has_stacks => Plan::Flat(brief),
+            Stack::None => Plan::Flat(brief),
+            Stack::Chain(digest) if !view.depends_on_time() => Plan::Recall((digest, view.versions())),
+            _ => Plan::Walk,
+        }
     }
+}
+
+/// Returns where `new` is now.
+#[inline]
+fn append<T: Copy>(all: &mut Vec<T>, new: &[T]) -> (u32, u32) {
+    all.extend_from_slice(new);
+    ((all.len() - new.len()) as u32, all.len() as u32)
 }

@@ -88,6 +88,9 @@ impl FrameTable {
         arch: Arch,
     ) -> Option<usize> {
         if let Some(header) = &self.header {
+            if let Some(entry) = search_usual(header, self.bases.eh_frame_hdr.section?, address) {
+                return entry.checked_sub(self.bases.eh_frame.section?)?.try_into().ok();
+            }
             let header = EhFrameHdr::new(header, LittleEndian).parse(&self.bases, arch.word()).ok()?;
             let entry = header.table()?.lookup(address, &self.bases).ok()?.direct().ok()?;
             return entry.checked_sub(self.bases.eh_frame.section?)?.try_into().ok();
@@ -163,6 +166,17 @@ impl FrameTable {
         let general = General { cfa, link: number(link)?, registers, is_signal };
         Some(as_plain(&general, arch).map_or_else(|| Rule::General(Box::new(general)), Rule::Plain))
     }
+}
+
+/// Searches an `.eh_frame_hdr` at `base` that has the layout which all linkers write: a count, and then pairs of
+/// 32-bit distances from `base`. gimli takes any layout, and several times as long.
+fn search_usual(header: &[u8], base: u64, address: u64) -> Option<u64> {
+    let [1, 0x1b, 0x03, 0x3b, _, _, _, _, rest @ ..] = header else { return None };
+    let (count, table) = rest.split_first_chunk()?;
+    let pairs = table.as_chunks::<4>().0.as_chunks::<2>().0.get(..u32::from_le_bytes(*count) as usize)?;
+    let absolute = |distance| base.wrapping_add_signed(i32::from_le_bytes(distance).into());
+    let after = pairs.partition_point(|&[start, _]| absolute(start) <= address);
+    Some(absolute(pairs.get(after.saturating_sub(1))?[1]))
 }
 
 fn as_plain(rule: &General, arch: Arch) -> Option<Plain> {

@@ -6,6 +6,7 @@
 
 mod cfi;
 mod frame_pointers;
+mod quick;
 mod registers;
 mod rule;
 mod stubs;
@@ -13,6 +14,7 @@ mod stubs;
 use hashbrown::HashMap;
 
 use crate::{Binary, Machine};
+use quick::{Outcome, Quick};
 use rule::{Rule, Stack};
 
 pub(crate) use cfi::FrameTables;
@@ -76,6 +78,7 @@ struct RuleKey {
 /// Unwinds stacks, and remembers the rule for each place that it has seen. Keep one for each thread.
 #[derive(Default)]
 pub struct Unwinder {
+    quick: Quick,
     rules: HashMap<RuleKey, Rule>,
     scratch: Box<cfi::Scratch>,
     gives_call_sites: bool,
@@ -111,9 +114,23 @@ impl Unwinder {
         let arch = registers.arch;
         let stack = Stack { base, bytes: stack, arch };
         let limit = out.len().saturating_add(max_depth);
-        let mut frame = registers.clone();
-        let mut interrupted = true;
-        let to_call = u64::from(self.gives_call_sites);
+        let (start, to_call) = (out.len(), u64::from(self.gives_call_sites));
+        let (mut frame, mut interrupted) =
+            match self.quick.unwind(registers, &stack, code, (limit, to_call), out) {
+                Outcome::Ended(end) => return end,
+                Outcome::Beyond { ip, interrupted, .. } if frame_pointer_chain.is_empty() => {
+                    out.push(if interrupted { ip } else { ip.wrapping_sub(to_call) });
+                    return End::StackEnded;
+                }
+                Outcome::Beyond { ip: last, sp, frame_pointer, interrupted } => {
+                    ip = last;
+                    (Registers::new(arch, ip, sp, frame_pointer), interrupted)
+                }
+                Outcome::Unfit => {
+                    out.truncate(start);
+                    (registers.clone(), true)
+                }
+            };
         let (end, rule) = loop {
             // A call may be the last instruction of its function, so look just before its return address.
             let located = code.locate(ip.wrapping_sub(u64::from(!interrupted)));

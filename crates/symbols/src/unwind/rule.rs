@@ -30,7 +30,7 @@ impl Stack<'_> {
     /// Reads a saved register. Compilers leave a register's rule in force after the epilogue has popped
     /// it, when its slot is below the copy and the register itself holds the value.
     #[inline]
-    fn saved(&self, address: u64, current: Option<u64>) -> Option<u64> {
+    pub fn saved(&self, address: u64, current: Option<u64>) -> Option<u64> {
         if address < self.base { current } else { self.word_at(address) }
     }
 }
@@ -48,10 +48,10 @@ pub(super) enum Rule {
 /// register plus a constant, and registers are saved at constant offsets from it.
 #[derive(Clone, Copy)]
 pub(super) struct Plain {
-    base: u8,
-    offset: i32,
+    pub base: u8,
+    pub offset: i32,
     /// The register that holds the return address once the saved ones are restored.
-    link: u8,
+    pub link: u8,
     count: u8,
     registers: [u8; MAX_SAVED],
     offsets: [i16; MAX_SAVED],
@@ -75,7 +75,7 @@ impl Plain {
         self.registers.into_iter().zip(self.offsets.map(i64::from)).take(self.count.into())
     }
 
-    fn offset_of(&self, register: u8) -> Option<i64> {
+    pub fn offset_of(&self, register: u8) -> Option<i64> {
         self.saved().find(|saved| saved.0 == register).map(|saved| saved.1)
     }
 

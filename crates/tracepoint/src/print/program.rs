@@ -29,6 +29,8 @@ pub(crate) struct Program {
 #[derive(Clone, Debug)]
 struct Step {
     before: Vec<u8>,
+    /// The same with padding, if it fits, which is copied in one step.
+    short_before: Option<[u8; 16]>,
     spec: Spec,
     /// The arguments of `*` and `.*`.
     width: Option<Number>,
@@ -77,7 +79,12 @@ pub(crate) fn compile(source: &str, fields: &[Field], long_size: u8) -> Compiled
 impl Program {
     pub fn run(&self, env: &Env<'_>, out: &mut Vec<u8>) -> Option<()> {
         for step in &self.steps {
-            out.extend_from_slice(&step.before);
+            if let Some(padded) = &step.short_before {
+                out.extend_from_slice(padded);
+                out.truncate(out.len() - padded.len() + step.before.len());
+            } else {
+                out.extend_from_slice(&step.before);
+            }
             step.run(env, out)?;
         }
         out.extend_from_slice(&self.tail);
@@ -180,7 +187,9 @@ impl Step {
             other => return Err(format!("%{} is not a conversion", other.escape_ascii())),
         };
         let is_bare = spec == Spec::default() && width.is_none();
-        Ok(Self { before, spec, width, precision, is_bare, conversion })
+        let short_before =
+            (before.len() <= 16).then(|| std::array::from_fn(|at| before.get(at).copied().unwrap_or(0)));
+        Ok(Self { before, short_before, spec, width, precision, is_bare, conversion })
     }
 
     /// The field that is the whole argument, if one is.
@@ -197,7 +206,7 @@ impl Step {
     }
 
     /// Most conversions are bare integers, which skip all thought of padding.
-    #[inline]
+    #[inline(always)]
     fn run(&self, env: &Env<'_>, out: &mut Vec<u8>) -> Option<()> {
         if let (true, Conversion::Integer(number, ctype, radix)) = (self.is_bare, &self.conversion) {
             let value = ctype.wrap(number.eval(env.raw)?);
@@ -212,6 +221,7 @@ impl Step {
         self.run_padded(env, out)
     }
 
+    #[inline(never)]
     fn run_padded(&self, env: &Env<'_>, out: &mut Vec<u8>) -> Option<()> {
         let (raw, start) = (env.raw, out.len());
         let mut spec = self.spec;

@@ -82,23 +82,31 @@ fn insert(at: usize, fill: u8, count: usize, out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub(super) fn write_decimal(value: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+pub(super) fn write_decimal(value: impl itoa::Integer + TryInto<u8> + Copy, out: &mut Vec<u8>) {
+    match value.try_into() {
+        Ok(digit @ ..10) => out.push(b'0' + digit),
+        _ => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+    }
 }
 
 #[inline]
 pub(super) fn write_hex(value: u64, out: &mut Vec<u8>) {
-    // All sixteen digits are worked out and copied at once, then the spare ones dropped: a fixed
+    const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
+    // Eight digits are worked out and copied at once, then the spare ones dropped: a fixed
     // amount of work with no branch is faster than a loop of unpredictable length.
+    let eight = |half: u64| {
+        let spread = (half | half << 16) & 0x0000_ffff_0000_ffff;
+        let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+        let nibbles = (spread | spread << 4) & (0x0f * EACH_BYTE);
+        let letters = ((nibbles + 6 * EACH_BYTE) >> 4) & EACH_BYTE;
+        (nibbles + u64::from(b'0') * EACH_BYTE + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
+    };
     let count = value.max(1).ilog2() / 4 + 1;
-    let mut nibbles = u128::from(value << (64 - 4 * count));
-    nibbles = (nibbles | nibbles << 32) & 0x0000_0000_ffff_ffff_0000_0000_ffff_ffff;
-    nibbles = (nibbles | nibbles << 16) & 0x0000_ffff_0000_ffff_0000_ffff_0000_ffff;
-    nibbles = (nibbles | nibbles << 8) & 0x00ff_00ff_00ff_00ff_00ff_00ff_00ff_00ff;
-    nibbles = (nibbles | nibbles << 4) & 0x0f0f_0f0f_0f0f_0f0f_0f0f_0f0f_0f0f_0f0f;
-    let digits = nibbles.to_be_bytes().map(|nibble| nibble + if nibble < 10 { b'0' } else { b'a' - 10 });
-    let end = out.len() + count as usize;
-    out.extend_from_slice(&digits);
+    let (first, end) = (value << (64 - 4 * count), out.len() + count as usize);
+    out.extend_from_slice(&eight(first >> 32));
+    if count > 8 {
+        out.extend_from_slice(&eight(first & 0xffff_ffff));
+    }
     out.truncate(end);
 }
 

@@ -11,6 +11,7 @@ use super::{Style, access, colored};
 use crate::hardware::page_size;
 use crate::memory;
 use crate::plain::Plain;
+use crate::script::put::is_printable;
 
 /// The width of an address with no name, without its `0x`.
 const ADDRESS_DIGITS: usize = 16;
@@ -299,5 +300,5 @@ fn code(place: &Place, mode: CpuMode, width: usize) -> String {
 }
 
 fn length(name: &[u8]) -> usize {
-    Plain(name).to_string().chars().count()
+    if is_printable(name) { name.len() } else { Plain(name).to_string().chars().count() }
 }

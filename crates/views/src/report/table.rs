@@ -119,7 +119,9 @@ impl<'a> KeyColumns<'a> {
 
 fn pad(line: &mut String, start: usize, width: usize) {
     let used = line[start..].chars().count();
-    line.extend(std::iter::repeat_n(' ', width.saturating_sub(used)));
+    if used < width {
+        line.push_str(&" ".repeat(width - used));
+    }
 }
 
 impl<'t> Table<'t> {

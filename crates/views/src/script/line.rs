@@ -17,6 +17,12 @@ use crate::{memory, record_text};
 /// What perf leaves for the flags of a branch, which only a decoded hardware trace has.
 const FLAGS_WIDTH: usize = 24;
 
+const ACCESS: Fields = Fields::ADDR
+    .union(Fields::DATA_SRC)
+    .union(Fields::WEIGHT)
+    .union(Fields::INS_LAT)
+    .union(Fields::RETIRE_LAT);
+
 /// All that the lines of a batch are made from.
 pub(super) struct Printer<'a> {
     pub options: &'a Options,
@@ -90,9 +96,9 @@ impl Printer<'_> {
         }
         let (pid, tid) = (start.task.pid.0, start.task.tid.0);
         match (has(Fields::PID), has(Fields::TID)) {
-            (true, true) => out.decimal(7, pid).text("/").left(7, itoa::Buffer::new().format(tid)).text(" "),
-            (true, false) => out.decimal(7, pid).text(" "),
-            (false, true) => out.decimal(7, tid).text(" "),
+            (true, true) => out.number(7, pid).text("/").left(7, itoa::Buffer::new().format(tid)).text(" "),
+            (true, false) => out.number(7, pid).text(" "),
+            (false, true) => out.number(7, tid).text(" "),
             (false, false) => out,
         };
         if has(Fields::CPU) {
@@ -112,11 +118,12 @@ impl Printer<'_> {
             let (seconds, fraction) = start.shown_time.split();
             let (digits, fraction) =
                 if self.options.nanoseconds { (9, fraction) } else { (6, fraction / 1000) };
-            out.decimal(5, seconds).text(".").zero_padded(digits, fraction).text(": ");
+            out.number(5, seconds).text(".").zero_padded(digits, fraction).text(": ");
         }
     }
 
     fn write_sample(&self, hit: &Hit, line: &Line, out: &mut Vec<u8>) {
+        self.batch.prefetch_after(hit);
         let (layout, sample) = (&self.plan.layouts[hit.event], self.batch.sample(hit));
         let has = |field| layout.fields.contains(field);
         let Hit { comm, task, cpu, time, .. } = *hit;
@@ -124,7 +131,7 @@ impl Printer<'_> {
             Start { comm, task, cpu, kind: Kind::SAMPLE, misc: sample.misc, time, shown_time: line.time };
         self.write_start(&start, layout, out);
         if has(Fields::PERIOD) {
-            out.decimal(10, hit.period).text(" ");
+            out.number(10, hit.period).text(" ");
         }
         if has(Fields::EVENT) {
             out.text(&layout.label);
@@ -135,7 +142,9 @@ impl Printer<'_> {
         if let Some(trace) = &layout.trace {
             trace.write(sample.raw, self.tables, out);
         }
-        self.write_access(hit, &sample, line.source_width, out);
+        if layout.fields.intersects(ACCESS) {
+            self.write_access(hit, &sample, line.source_width, out);
+        }
         if has(Fields::CGROUP) {
             out.text(" ").name(self.tables.machine().cgroup(sample.cgroup).unwrap_or(b"unknown"));
         }

@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 use dwell_format::{Form, Header, Kind};
 use dwell_replay::{Batch, Filter, Replay};
+use fields::Fields;
 pub use fields::{FieldError, Selection};
 use layout::Plan;
 use line::Printer;
@@ -125,6 +126,9 @@ impl Script {
         let (header, plan) = (replay.header().clone(), Plan::new(replay, &options)?);
         if *replay.form() != Form::Pipe {
             layout::check_names(&header, &options)?;
+        }
+        if plan.layouts.iter().any(|layout| layout.fields.contains(Fields::IP | Fields::SYM)) {
+            replay.expect_naming();
         }
         let sieve = Sieve::new(filter, &options);
         Ok(Self { options, header, plan, sieve, places: Places::default(), buffers: Default::default() })

@@ -10,6 +10,9 @@ use super::put::Put;
 use super::sieve::Line;
 use super::spot::{END_OF_INLINED, Spot, Style};
 
+/// A text of at most this length is copied in one step.
+const SHORT: usize = 96;
+
 /// Where a frame's text is kept. The text follows the frame's address, which differs among processes.
 #[derive(Clone, Copy, Default)]
 struct Place {
@@ -28,6 +31,8 @@ pub(super) struct Texts {
     text: Vec<u8>,
     /// The frames that are wanted, and have no text yet.
     wanted: Vec<FrameId>,
+    /// All frames below this one have their text.
+    complete: u32,
 }
 
 impl Texts {
@@ -47,6 +52,10 @@ impl Texts {
                 for text in self.text_of(place).split(|&byte| byte == END_OF_INLINED) {
                     out.text("\t").address(address).text(text);
                 }
+            } else if let Some(short) =
+                self.text[place.start..].first_chunk::<SHORT>().filter(|_| place.length as usize <= SHORT)
+            {
+                out.text("\t").address(address).first(short, place.length as usize);
             } else {
                 out.text("\t").address(address).text(self.text_of(place));
             }
@@ -62,6 +71,9 @@ impl Texts {
     }
 
     fn want(&mut self, frames: &[FrameId]) {
+        if frames.iter().fold(0, |highest, frame| highest.max(frame.0)) < self.complete {
+            return;
+        }
         for &frame in frames {
             let place = &mut self.places[frame.0 as usize];
             if !place.is_wanted {
@@ -81,6 +93,8 @@ impl Texts {
             self.places[frame.0 as usize] = Place { start, length, is_wanted: true, has_inlined, is_last };
             self.text.extend(text);
         }
+        self.complete +=
+            self.places[self.complete as usize..].iter().take_while(|it| it.is_wanted).count() as u32;
     }
 }
 
@@ -106,6 +120,7 @@ impl Places {
                     places: Vec::new(),
                     text: Vec::new(),
                     wanted: Vec::new(),
+                    complete: 0,
                 });
             }
         }

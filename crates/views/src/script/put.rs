@@ -3,10 +3,16 @@
 use crate::plain::Plain;
 
 const SPACES: [u8; 32] = [b' '; 32];
+const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
+/// The first number that has more.
+const EIGHT_DIGITS: u32 = 100_000_000;
 
 /// The conversions that a line is made of. Each returns the buffer, for chaining.
 pub(crate) trait Put {
     fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self;
+
+    /// The first `length` of `bytes`. Copying all and dropping the rest has no branch to mispredict.
+    fn first<const N: usize>(&mut self, bytes: &[u8; N], length: usize) -> &mut Self;
 
     /// A name from the recording, as [`Plain`] shows it.
     #[inline]
@@ -29,7 +35,7 @@ pub(crate) trait Put {
             self.text(SPACES);
             count -= SPACES.len();
         }
-        self.text(&SPACES[..count])
+        self.first(&SPACES, count)
     }
 
     /// `%*s`
@@ -50,12 +56,36 @@ pub(crate) trait Put {
         self.right(width, itoa::Buffer::new().format(value))
     }
 
+    /// As [`Self::decimal`], and faster for the numbers that most lines have.
+    #[inline(always)]
+    fn number(&mut self, width: usize, value: impl itoa::Integer + TryInto<u32> + Copy) -> &mut Self {
+        match value.try_into() {
+            Ok(small @ ..EIGHT_DIGITS) if width <= 16 => self.padded(b' ', width, small),
+            _ => self.decimal(width, value),
+        }
+    }
+
     /// `%0*u`, for a width of at most 9.
-    #[inline]
+    #[inline(always)]
     fn zero_padded(&mut self, width: usize, value: u64) -> &mut Self {
-        let mut buffer = itoa::Buffer::new();
-        let digits = buffer.format(value);
-        self.text(&b"000000000"[..width.saturating_sub(digits.len())]).text(digits)
+        match u32::try_from(value) {
+            Ok(small @ ..EIGHT_DIGITS) => self.padded(b'0', width, small),
+            _ => self.decimal(0, value),
+        }
+    }
+
+    /// For a value of at most 8 digits, and a width of at most 16.
+    #[inline(always)]
+    fn padded(&mut self, fill: u8, width: usize, value: u32) -> &mut Self {
+        let digits = decimal_digits(value);
+        let unused = (digits | 1 << 56).trailing_zeros() / 8;
+        let (fills, is_fill) = (u64::from(fill) * EACH_BYTE, (1 << (8 * unused)) - 1);
+        let text = (digits + u64::from(b'0') * EACH_BYTE) & !is_fill | fills & is_fill;
+        let length = width.max(8 - unused as usize);
+        self.first(
+            &((u128::from(text) << 64 | u128::from(fills)) >> (8 * (16 - length))).to_le_bytes(),
+            length,
+        )
     }
 
     /// `%x`
@@ -85,12 +115,30 @@ impl Put for Vec<u8> {
         self.extend_from_slice(text.as_ref());
         self
     }
+
+    #[inline(always)]
+    fn first<const N: usize>(&mut self, bytes: &[u8; N], length: usize) -> &mut Self {
+        let end = self.len() + length;
+        self.extend_from_slice(bytes);
+        self.truncate(end);
+        self
+    }
 }
 
 /// Whether `text` is ASCII without control characters. Not stopping early lets it be vectorized.
 #[inline]
-pub(super) fn is_printable(text: &[u8]) -> bool {
+pub(crate) fn is_printable(text: &[u8]) -> bool {
     text.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte))
+}
+
+/// A byte for each of eight digits, the first in the lowest. Each step halves all parts at once.
+#[inline(always)]
+fn decimal_digits(value: u32) -> u64 {
+    let fours = u64::from(value / 10_000) | u64::from(value % 10_000) << 32;
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let twos = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    tens | (twos - 10 * tens) << 8
 }
 
 /// How many of the 16 digits need not be shown.
@@ -101,7 +149,6 @@ fn leading_zeros(value: u64) -> usize {
 
 #[inline]
 fn hex_digits(value: u64) -> [u8; 16] {
-    const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
     let eight = |half: u64| {
         let spread = (half | half << 16) & 0x0000_ffff_0000_ffff;
         let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
@@ -127,7 +174,7 @@ mod tests {
             let value = bits.checked_shr(shift).unwrap_or(0);
             let (signed, byte, zeros) = (value as i32, value as u8, width % 10);
             let mut out = Vec::new();
-            out.hex(value).address(value).decimal(width, signed).zero_padded(zeros, value).hex_byte(byte);
+            out.hex(value).address(value).number(width, signed).zero_padded(zeros, value).hex_byte(byte);
             let expected = format!("{value:x}{value:16x}{signed:width$}{value:0zeros$}{byte:02x}");
             prop_assert_eq!(String::from_utf8(out).unwrap(), expected);
         }

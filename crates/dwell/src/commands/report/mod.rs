@@ -69,5 +69,7 @@ fn profile(options: Options, reader: Reader) -> Result<()> {
         let _ =
             writeln!(io::stderr(), "Warning: there are no rows, because {} {cause}.", input.source.name());
     }
+    // Freeing each row would only put off the exit.
+    std::mem::forget(summed);
     session.finish()
 }
