@@ -111,6 +111,14 @@ impl Batch {
         self.record_from(hit.source)
     }
 
+    /// Begins to fetch a sample's record.
+    #[inline]
+    pub(crate) fn prefetch(&self, hit: &Hit) {
+        if let Source::Round(index) = hit.source {
+            self.round.prefetch(index as usize, 320);
+        }
+    }
+
     /// Begins to fetch a record that comes soon after a sample's, for one who reads them all.
     #[inline]
     pub fn prefetch_after(&self, hit: &Hit) {

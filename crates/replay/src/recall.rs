@@ -3,9 +3,9 @@
 use crate::brief::Digest;
 use crate::{FrameId, StackId};
 
-const FEWEST_SLOTS: usize = 1 << 10;
+const FEWEST_SLOTS: usize = 1 << 12;
 /// With this many, all chains are forgotten in place of growing, those of dead processes among them.
-const MOST_SLOTS: usize = 1 << 21;
+const MOST_SLOTS: usize = 1 << 20;
 
 /// A digest with the versions of the address spaces that its addresses are in.
 pub(crate) type Chain = (Digest, (u32, u32));
@@ -48,7 +48,7 @@ impl Recall {
             let count = self.slots.len();
             let old = std::mem::replace(
                 self,
-                Self { slots: vec![Slot::default(); MOST_SLOTS.min(4 * count)], taken: 0 },
+                Self { slots: vec![Slot::default(); MOST_SLOTS.min(2 * count)], taken: 0 },
             );
             let kept =
                 old.slots.into_iter().filter(|slot| slot.stack != StackId::EMPTY && count < MOST_SLOTS);

@@ -151,26 +151,20 @@ impl Resolver {
     /// The stack of a call chain.
     pub(crate) fn stack(&mut self, tables: &mut Tables, at: Moment, chain: Words) -> StackId {
         let mut places = Vec::new();
-        self.append_frames(chain, &[], &mut places, |mode, address| (mode, address));
+        self.append_places(chain, &[], &mut places);
         let frames =
             Vec::from_iter(places.into_iter().map(|(mode, address)| self.frame(tables, at, mode, address)));
         tables.intern_stack(&frames)
     }
 
-    /// Appends the frames of a call chain that is followed by `unwound` user addresses.
+    /// Appends the addresses of a call chain that is followed by `unwound` user addresses.
     #[inline]
-    pub(crate) fn append_frames<T>(
-        &self,
-        chain: Words,
-        unwound: &[u64],
-        frames: &mut Vec<T>,
-        mut frame_at: impl FnMut(CpuMode, u64) -> T,
-    ) {
-        let (start, mut mode) = (frames.len(), CpuMode::User);
+    pub(crate) fn append_places(&self, chain: Words, unwound: &[u64], places: &mut Vec<(CpuMode, u64)>) {
+        let (start, mut mode) = (places.len(), CpuMode::User);
         for address in chain.iter() {
             match address {
-                _ if frames.len() - start == self.max_stack && !self.keeps_outermost => break,
-                ..context::LOWEST => frames.push(frame_at(mode, address)),
+                _ if places.len() - start == self.max_stack && !self.keeps_outermost => break,
+                ..context::LOWEST => places.push((mode, address)),
                 context::USER if !unwound.is_empty() => break,
                 context::USER | context::USER_DEFERRED => mode = CpuMode::User,
                 context::KERNEL => mode = CpuMode::Kernel,
@@ -179,13 +173,13 @@ impl Resolver {
                 context::GUEST_KERNEL => mode = CpuMode::GuestKernel,
                 // No kernel writes such a marker, so none of the chain can be trusted.
                 _ => {
-                    frames.truncate(start);
+                    places.truncate(start);
                     break;
                 }
             }
         }
-        frames.drain(start..start.max(frames.len().saturating_sub(self.max_stack)));
-        frames.extend(unwound.iter().map(|&address| frame_at(CpuMode::User, address)));
+        places.drain(start..start.max(places.len().saturating_sub(self.max_stack)));
+        places.extend(unwound.iter().map(|&address| (CpuMode::User, address)));
     }
 }
 

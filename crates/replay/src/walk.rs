@@ -10,12 +10,14 @@ use crate::{Batch, FrameId, Hit, Tables, Unwinding, decode};
 /// Marks a frame that has no number yet. The other bits are its place among [`Walked::new`].
 const NEW: u32 = 1 << 31;
 
-/// What one thread keeps between samples.
+/// What one thread keeps between samples. No two share a line of the processor's cache.
 #[derive(Default)]
+#[repr(align(128))]
 pub(crate) struct Walker {
     unwinding: Unwinding,
     spans: Spans,
     unwound: Vec<u64>,
+    places: Vec<(CpuMode, u64)>,
 }
 
 /// The frames of a run of samples. Each has its own, and then those of its stack.
@@ -51,7 +53,7 @@ impl Walker {
         let (record, view) = (batch.record(hit), batch.moment(hit).view);
         let event = batch.owner(record, hit);
         let sample = decode(event, record).expect("the record was decoded when its hit was made");
-        let Self { unwinding, spans, unwound } = self;
+        let Self { unwinding, spans, unwound, places } = self;
         unwound.clear();
         let (machine, depth) = (tables.machine(), resolver.max_stack());
         let end =
@@ -61,18 +63,18 @@ impl Walker {
         let chain = from_branches.as_deref().map_or(sample.callchain, Words);
 
         let Walked { frames, addresses, new, ends, .. } = out;
-        let mut frame_at = |mode, address| {
+        places.clear();
+        places.push((sample.misc.mode(), hit.ip));
+        resolver.append_places(chain, unwound, places);
+        frames.extend(places.iter().map(|&(mode, address)| {
             resolver.known(tables, view, spans, mode, address).unwrap_or_else(|| {
                 new.push((mode, address));
                 FrameId(NEW | (new.len() as u32 - 1))
             })
-        };
-        frames.push(frame_at(sample.misc.mode(), hit.ip));
-        let start = frames.len();
-        resolver.append_frames(chain, unwound, frames, frame_at);
+        }));
         if !unwound.is_empty() || from_branches.is_some() {
             let recorded = chain.iter().filter(|&address| address < context::LOWEST);
-            addresses.extend(recorded.take(frames.len() - start - unwound.len()));
+            addresses.extend(recorded.take(places.len() - 1 - unwound.len()));
             addresses.extend_from_slice(unwound);
         }
         let is_cut = end.flatten().is_some_and(|end| end.is_cut());

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::rows::Tally;
 use super::tree_sort::tree_sort;
-use super::{Column, Direction, Key, Layout, Measure, Settings};
+use super::{Column, Direction, Key, Layout, Measure, Settings, Value};
 
 /// One thing that rows are compared by.
 enum Rule {
@@ -30,11 +30,34 @@ impl<'a> Order<'a> {
         Self { rules: layout.order.iter().filter_map(rule).collect(), settings }
     }
 
-    pub fn sorted(&self, mut tallies: Vec<Tally>) -> Vec<Tally> {
-        tallies.par_sort_unstable_by(|ours, theirs| ours.values.cmp(&theirs.values));
-        let order = tree_sort(tallies.len(), |new, old| self.compare(&tallies[new], &tallies[old]).is_lt());
+    pub fn sorted(&self, tallies: Vec<Tally>) -> Vec<Tally> {
+        let mut by_value =
+            Vec::from_iter(tallies.iter().enumerate().map(|(index, tally)| (index, &tally.values[..])));
+        by_value.par_sort_unstable_by(|(_, ours), (_, theirs)| Value::cmp_all(ours, theirs));
+        // Most comparisons are settled by the first rule, without a look at the rows.
+        let entries = Vec::from_iter(by_value.iter().map(|&(index, _)| (self.lead(&tallies[index]), index)));
+        let order = tree_sort(entries.len(), |new, old| {
+            let [(new_lead, new), (old_lead, old)] = [entries[new], entries[old]];
+            old_lead.cmp(&new_lead).then_with(|| self.compare(&tallies[new], &tallies[old])).is_lt()
+        });
         let mut tallies = Vec::from_iter(tallies.into_iter().map(Some));
-        order.into_iter().filter_map(|index| tallies[index].take()).collect()
+        order.into_iter().filter_map(|place| tallies[entries[place].1].take()).collect()
+    }
+
+    /// A number that is greater for an earlier row, where it differs.
+    fn lead(&self, tally: &Tally) -> u64 {
+        match self.rules.first() {
+            Some(&Rule::Measure(measure)) if !measure.has_children() => {
+                tally.sums[self.chosen(tally)].of(measure)
+            }
+            Some(&Rule::Measure(measure)) if self.settings.has_children() => tally.sums[0].of(measure),
+            _ => 0,
+        }
+    }
+
+    /// The member of a group that rows are sorted by.
+    fn chosen(&self, tally: &Tally) -> usize {
+        Some(self.settings.group_sort_index).filter(|&it| it < tally.sums.len()).unwrap_or(0)
     }
 
     fn compare(&self, ours: &Tally, theirs: &Tally) -> Ordering {
@@ -49,9 +72,8 @@ impl<'a> Order<'a> {
     /// The heavier first, for each member of a group in turn. One that was chosen comes before the
     /// rest, and in place of the leader.
     fn by_measure(&self, measure: Measure, ours: &Tally, theirs: &Tally) -> Ordering {
-        let chosen = Some(self.settings.group_sort_index).filter(|&it| it < ours.sums.len()).unwrap_or(0);
         let by = |member: usize| theirs.sums[member].of(measure).cmp(&ours.sums[member].of(measure));
-        let members = [chosen].into_iter().chain(1..ours.sums.len());
+        let members = [self.chosen(ours)].into_iter().chain(1..ours.sums.len());
         members.map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 

@@ -1,8 +1,10 @@
 //! From buckets to rows.
 
+use std::hash::BuildHasher;
+
 use dwell_format::{CpuMode, Tid};
 use dwell_replay::DsoId;
-use hashbrown::HashMap;
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
 use super::chains::Chains;
 use super::collect::Bucket;
@@ -59,7 +61,11 @@ struct Level<'a> {
     members: usize,
     has_graphs: bool,
     tallies: Vec<Tally>,
-    by_values: HashMap<Vec<Value>, u32>,
+    /// Each with the hash of its values.
+    by_values: HashTable<(u64, u32)>,
+    hasher: DefaultHashBuilder,
+    /// By the key's index. Rows then share their names, which compare the faster for it.
+    context_values: HashMap<(ContextId, usize), Value>,
     by_site: HashMap<(ContextId, SiteId), u32>,
     /// For each site, the context that it was last met in and its row there.
     recent: Vec<Option<(ContextId, u32)>>,
@@ -76,12 +82,18 @@ impl Summer<'_> {
             let above = keys.len() - level_keys.len();
             let order = Order::new(layout, &keys, self.naming.settings);
             let mut siblings: HashMap<Vec<Value>, Vec<Tally>> = HashMap::new();
-            for tally in self.tallies(&keys, members, is_lowest) {
-                siblings.entry_ref(&tally.values[..above]).or_default().push(tally);
+            match self.tallies(&keys, members, is_lowest) {
+                all if above == 0 => _ = siblings.insert(Vec::new(), all),
+                all => all
+                    .into_iter()
+                    .for_each(|it| siblings.entry_ref(&it.values[..above]).or_default().push(it)),
             }
             let mut row = |mut tally: Tally| Row {
-                rows: below.remove(&tally.values).unwrap_or_default(),
-                values: tally.values.split_off(above),
+                rows: if is_lowest { Vec::new() } else { below.remove(&tally.values).unwrap_or_default() },
+                values: {
+                    tally.values.drain(..above);
+                    tally.values
+                },
                 sums: tally.sums,
                 thread_name: last_name(self.naming.tables, tally.thread).into(),
                 thread: tally.thread,
@@ -107,7 +119,9 @@ impl Summer<'_> {
             members: members.len(),
             has_graphs: is_lowest && self.naming.settings.graphs.is_some(),
             tallies: Vec::new(),
-            by_values: HashMap::new(),
+            by_values: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
+            context_values: HashMap::new(),
             by_site: HashMap::new(),
             recent: vec![None; self.sites.all().len()],
         };
@@ -175,9 +189,13 @@ impl Level<'_> {
 
     fn find(&mut self, bucket: &Bucket, site: SiteId, skipped: Option<usize>) -> u32 {
         let Summer { contexts, sites, naming, .. } = *self.summer;
-        let value = |key: &Key| match key.is_per_frame() {
+        let known = &mut self.context_values;
+        let value = |(index, key): (usize, &Key)| match key.is_per_frame() {
             true => sites[site].value(key, naming),
-            false => contexts.value(bucket.context, key, sites, naming),
+            false => known
+                .entry((bucket.context, index))
+                .or_insert_with(|| contexts.value(bucket.context, key, sites, naming))
+                .clone(),
         };
         let unnamed = |key: &Key| {
             let Key::Dso(spot) = *key else { return None };
@@ -185,9 +203,15 @@ impl Level<'_> {
             sites[site].name().is_none().then_some(spot)
         };
         let index = *self.by_site.entry((bucket.context, site)).or_insert_with(|| {
-            *self.by_values.entry(self.keys.iter().map(value).collect()).or_insert_with_key(|values| {
+            let values = Vec::from_iter(self.keys.iter().enumerate().map(value));
+            let hash = self.hasher.hash_one(&values);
+            let is_same = |&(theirs, index): &(u64, u32)| {
+                theirs == hash && self.tallies[index as usize].values == values
+            };
+            let entry = self.by_values.entry(hash, is_same, |&(hash, _)| hash);
+            let new = || {
                 self.tallies.push(Tally {
-                    values: values.clone(),
+                    values,
                     sums: vec![Sums::default(); self.members],
                     thread: bucket.thread,
                     depth: 0,
@@ -198,8 +222,9 @@ impl Level<'_> {
                     strands: Vec::new(),
                     latest: None,
                 });
-                self.tallies.len() as u32 - 1
-            })
+                (hash, self.tallies.len() as u32 - 1)
+            };
+            entry.or_insert_with(new).get().1
         });
         self.recent[site.0 as usize] = Some((bucket.context, index));
         index

@@ -33,6 +33,8 @@ impl std::hash::Hash for SiteId {
 pub(super) struct Site {
     pub frame: FrameId,
     pub place: Place,
+    /// Its binary's short name.
+    dso_name: Option<Name>,
     /// Which of the frame's source lines is its own, counting from the innermost.
     pub line_index: usize,
     /// Whether it passes the filters on binaries and symbols.
@@ -60,6 +62,7 @@ pub(super) struct Sites {
     unnamed: HashMap<(FrameId, u64), SiteId>,
     branch_ends: HashMap<(FrameId, u64), SiteId>,
     names: HashMap<FunctionId, Name>,
+    dso_names: HashMap<DsoId, Name>,
     /// How many frames [`Self::prepare`] has seen.
     prepared: u32,
 }
@@ -243,7 +246,10 @@ impl Sites {
     }
 
     fn push(&mut self, frame: FrameId, place: Place, line_index: usize, naming: Naming) -> SiteId {
-        let mut site = Site { frame, place, line_index, is_wanted: true, branch_address: None };
+        let name_of =
+            |dso| self.dso_names.entry(dso).or_insert_with(|| naming.tables.dso(dso).name[..].into()).clone();
+        let dso_name = naming.tables.frame(frame).dso.map(name_of);
+        let mut site = Site { frame, place, dso_name, line_index, is_wanted: true, branch_address: None };
         site.is_wanted = site.passes(naming);
         self.list.push(site);
         SiteId(self.list.len() as u32 - 1)
@@ -287,7 +293,7 @@ impl Site {
     /// What a key that depends on the frame says of it.
     pub fn value(&self, key: &Key, naming: Naming) -> Value {
         let frame = naming.tables.frame(self.frame);
-        let dso = || frame.dso.map(|dso| Arc::from(&naming.tables.dso(dso).name[..]));
+        let dso = || self.dso_name.clone();
         match key {
             Key::Dso(Spot::Sampled) => dso().map_or(Value::Unknown, Value::Name),
             Key::Dso(_) => Value::BranchDso(Reverse(dso())),

@@ -74,11 +74,24 @@ impl Value {
         Self::Name(name.into())
     }
 
+    /// As `cmp` for slices of one length, but without reading names that are shared.
+    pub(super) fn cmp_all(ours: &[Self], theirs: &[Self]) -> Ordering {
+        let cmp = |pair: (&Self, &Self)| match pair {
+            (Self::Name(ours), Self::Name(theirs)) if Arc::ptr_eq(ours, theirs) => Ordering::Equal,
+            (
+                Self::Code { dso: Some(our_dso), place: ours, .. },
+                Self::Code { dso: Some(dso), place: theirs, .. },
+            ) if Arc::ptr_eq(our_dso, dso) => ours.cmp(theirs),
+            (ours, theirs) => Self::cmp(ours, theirs),
+        };
+        ours.iter().zip(theirs).map(cmp).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
     /// The order in which values are shown. It goes by the names of functions, and leaves bare
     /// addresses to the next key.
     pub(super) fn cmp_shown(&self, other: &Self) -> Ordering {
         let (Self::Code { place: ours, .. }, Self::Code { place: theirs, .. }) = (self, other) else {
-            return self.cmp(other);
+            return Self::cmp_all(std::slice::from_ref(self), std::slice::from_ref(other));
         };
         match (ours, theirs) {
             (Place::Function { name: ours, .. }, Place::Function { name: theirs, .. }) => ours.cmp(theirs),

@@ -120,6 +120,8 @@ impl Session {
         let sums = path_beside(Path::new(name));
         let lack = (has_sums && !sums.exists())
             .then(|| format!(", and its summed waits may be lacking without {}", sums.display()));
+        // The program is about to end, and freeing each stack and unit of debug information would put that off.
+        std::mem::forget(self.replay.into_tables());
         self.fault.map_or(Ok(()), Err).with_context(|| {
             format!("only {samples} samples of {name} could be read{}", lack.unwrap_or_default())
         })

@@ -194,6 +194,11 @@ impl Replay {
         &self.tables
     }
 
+    /// Stops reading.
+    pub fn into_tables(self) -> Tables {
+        self.tables
+    }
+
     /// What has been found amiss so far.
     pub fn quality(&self) -> &Quality {
         &self.quality

@@ -31,6 +31,11 @@ impl Replay {
             {
                 self.recall.prefetch(&chain);
             }
+            if let Some(Item::Sample(soon)) = items.get(index + AHEAD / 3)
+                && matches!(plans.of(soon), Plan::Recall(chain) if self.recall.get(&chain).is_none())
+            {
+                batch.prefetch(soon);
+            }
             let Item::Sample(hit) = &mut items[index] else { continue };
             let plan = plans.of(hit);
             let walked = match &plan {

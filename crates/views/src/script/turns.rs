@@ -5,14 +5,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 /// How many items a thread formats before it writes. Their text should fit the processor's cache.
-const RUN: usize = 256;
+const RUN: usize = 128;
 
 /// A buffer for each thread, kept from one batch to the next.
-pub(super) struct Buffers(Vec<Mutex<Vec<u8>>>);
+pub(super) struct Buffers(Vec<Buffer>);
+
+/// Its length changes with every word, so it must not share a line of the processor's cache with another.
+#[derive(Default)]
+#[repr(align(128))]
+struct Buffer(Mutex<Vec<u8>>);
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self((0..rayon::current_num_threads()).map(|_| Mutex::default()).collect())
+        Self((0..rayon::current_num_threads()).map(|_| Buffer::default()).collect())
     }
 }
 
@@ -27,7 +32,7 @@ impl Buffers {
     ) -> io::Result<()> {
         let (taken, turn_changed) = (AtomicUsize::new(0), Condvar::new());
         let output = Mutex::new(Output { out, turn: 0, result: Ok(()) });
-        let work = |buffer: &Mutex<Vec<u8>>| {
+        let work = |Buffer(buffer): &Buffer| {
             let mut text = lock(buffer);
             loop {
                 let turn = Turn {
