@@ -1,16 +1,20 @@
 //! What `--off-cpu` adds to each context switch of a pinned pipe ping-pong.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::bench::{Bench, in_turn, median};
 
 const RECORD: &str = "record -q --off-cpu -e dummy -o perf.data --";
+/// Runs the command that follows while libbpf-tools' `offcputime` is attached.
+const OFFCPUTIME: &str = r#"bash -c 'offcputime >/dev/null 2>&1 & sleep 1; "$@" && kill -0 $! && kill $!; told=$?; wait; exit $told' -"#;
 
 pub fn run(bench: &Bench) -> Result<()> {
+    bench.run("command -v offcputime").context("install libbpf-tools first")?;
     bench.build("ping_pong", "")?;
     let recorders = [
         ("Nothing", String::new()),
         ("perf", format!("perf {RECORD}")),
+        ("offcputime", OFFCPUTIME.into()),
         ("dwell", format!("dwell {RECORD}")),
         ("dwell, older kernels' path", format!("DWELL_OFF_CPU_PATH=switch-out dwell {RECORD}")),
     ];

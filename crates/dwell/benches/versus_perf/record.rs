@@ -37,8 +37,24 @@ pub fn run(bench: &Bench) -> Result<()> {
         "\nperf's `dwarf` file has {theirs:.1} MB, and dwell's `unwind` file {ours:.1} MB: {:.0}x.\n",
         theirs / ours
     );
-    println!("{COST_HEADING}");
+    own_time(bench)?;
+    println!("\n{COST_HEADING}");
     bench.compare("None", "record -q -o perf.data true")
+}
+
+/// The recorder attaches, so that the workload's time is not counted as its own.
+fn own_time(bench: &Bench) -> Result<()> {
+    println!("| Ten seconds of | perf's CPU time | dwell's |\n|---|---|---|");
+    for flags in ["-F 999", "-F 4000 -g", "-F 999 --call-graph dwarf"] {
+        let seconds = |tool: &&str| {
+            let target = bench.run("rm -f perf.data; ./chains 10000 1000 >/dev/null 2>&1 & echo $!")?;
+            let line = format!("{tool} record -q -o perf.data -e cpu-clock {flags} -p {}", target.trim());
+            Ok(bench.cost(&line)?.cpu_seconds)
+        };
+        let [theirs, ours] = in_turn(3, &TOOLS, seconds)?.map(median);
+        println!("| `{flags}` | {theirs:.2} s | {ours:.2} s |");
+    }
+    Ok(())
 }
 
 /// Ten minutes of the whole machine, while processes come and go.

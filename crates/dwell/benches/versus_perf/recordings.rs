@@ -27,11 +27,10 @@ impl Chains<'_> {
             .run("test -e chains")
             .map(drop)
             .or_else(|_| bench.build("chains", "-fno-omit-frame-pointer -fno-optimize-sibling-calls"))?;
-        let record = |milliseconds: u64| {
-            let flags =
-                format!("-e cpu-clock -c {} {flags}", if flags.contains("dwarf") { 100_000 } else { 20_000 });
-            record(bench, file, &flags, &format!("./chains {milliseconds} {paths}"))
-        };
+        let pace = if flags.contains("dwarf") { "-c 100000 -m 8M" } else { "-c 50000" };
+        let flags = format!("-e cpu-clock {pace} {flags}");
+        let record =
+            |milliseconds: u64| record(bench, file, &flags, &format!("./chains {milliseconds} {paths}"));
         // A kernel that throttles takes longer over it.
         let in_one_second = record(1000)?.max(1000);
         described(bench, file, record(1000 * samples / in_one_second)?, what)
@@ -49,21 +48,21 @@ pub fn compilers(bench: &Bench) -> Result<Recording> {
         bench.copy("templates.cpp")?
     );
     let seconds = bench.cost(&format!("sh -c '{runs}'"))?.cpu_seconds;
-    let flags = format!("-e cpu-clock -F {:.0} --call-graph dwarf", 46_000.0 / seconds);
+    let flags = format!("-e cpu-clock -F {:.0} -m 8M --call-graph dwarf", 46_000.0 / seconds);
     let samples = record(bench, "compilers", &flags, &format!("sh -c '{runs}'"))?;
     described(bench, "compilers", samples, "stack copies of 60 g++ runs")
 }
 
 pub fn calls(bench: &Bench) -> Result<Recording> {
-    let (flags, work) =
-        ("-e raw_syscalls:sys_enter,raw_syscalls:sys_exit", "dd if=/dev/zero of=/dev/null bs=1 count=500000");
+    let flags = "-m 8M -e raw_syscalls:sys_enter,raw_syscalls:sys_exit";
+    let work = "dd if=/dev/zero of=/dev/null bs=1 count=500000";
     described(bench, "calls", record(bench, "calls", flags, work)?, "system call events")
 }
 
 /// dwell itself, at work on another recording.
 pub fn rust(bench: &Bench, input: &Recording) -> Result<Recording> {
     let work = format!("dwell export -i {} -o out.parquet", input.file);
-    let samples = record(bench, "rust", "-e cpu-clock -F 2000 --call-graph dwarf", &work)?;
+    let samples = record(bench, "rust", "-e cpu-clock -F 10000 -m 8M --call-graph dwarf", &work)?;
     described(bench, "rust", samples, "stack copies of dwell itself")
 }
 
@@ -71,13 +70,13 @@ pub fn rust(bench: &Bench, input: &Recording) -> Result<Recording> {
 pub fn mappings(bench: &Bench, processes: u32, each: u32) -> Result<Recording> {
     bench.build("mappings", "-fno-omit-frame-pointer")?;
     let samples =
-        record(bench, "mapped", "-e page-faults:u -c 1 -g", &format!("./mappings {processes} {each}"))?;
+        record(bench, "mapped", "-e page-faults:u -c 1 -m 8M -g", &format!("./mappings {processes} {each}"))?;
     described(bench, "mapped", samples, &format!("samples of {processes} x {each} mappings"))
 }
 
 /// Returns the number of samples.
 fn record(bench: &Bench, file: &str, flags: &str, command: &str) -> Result<u64> {
-    bench.run(&format!("rm -f {file}; perf record -q -o {file} -m 64M {flags} -- {command} && sync"))?;
+    bench.run(&format!("rm -f {file}; perf record -q -o {file} {flags} -- {command} && sync"))?;
     Ok(bench.run(&format!("dwell script -i {file} -F tid | wc -l"))?.trim().parse()?)
 }
 
