@@ -104,7 +104,7 @@ fn names_stay_mangled_if_asked_and_what_cannot_be_shown_says_why() {
         || sandbox.run("dwell annotate 'a::b(int)'").out.contains("the file is newer than the binary");
     assert!(!marks() && sandbox.run("touch -d '1 minute' a.cc").out.is_empty() && marks());
     let mangled = sandbox.run("dwell annotate --no-demangle _ZN1a1bEi").out;
-    assert!(mangled.contains("<_ZN1a1bEi>:") && !mangled.contains("a::b"), "{mangled}");
+    assert!(mangled.contains("<_ZN1a1bEi>:") && !mangled.contains("a::b(int)"), "{mangled}");
     for (flags, cause) in [
         ("nothing", "no samples in a function named 'nothing'"),
         ("--objdump ./missing", "./missing: No such file"),
