@@ -77,7 +77,7 @@ pub struct Dso {
     identity: Identity,
     /// Whether it is the vDSO of a 32-bit process.
     is_narrow: bool,
-    binary: OnceLock<Result<Binary, Missing>>,
+    binary: OnceLock<Result<Arc<Binary>, Missing>>,
     generated: OnceLock<Result<GeneratedSymbols, Missing>>,
 }
 
@@ -174,7 +174,19 @@ impl Dsos {
     }
 
     /// The file behind a [`DsoKind::File`], if the one that ran can be found.
+    #[inline]
     pub fn binary(&self, id: DsoId) -> Option<&Binary> {
+        self.shared_binary(id).map(Arc::as_ref)
+    }
+
+    /// Begins to load a binary's symbols, and perhaps its source lines, on another thread.
+    pub fn load_early(&self, id: DsoId, with_source: bool) {
+        if let Some(binary) = self.shared_binary(id).cloned() {
+            rayon::spawn(move || binary.load(with_source));
+        }
+    }
+
+    fn shared_binary(&self, id: DsoId) -> Option<&Arc<Binary>> {
         let dso = Some(&self[id]).filter(|dso| dso.kind == DsoKind::File)?;
         let find = || {
             let wanted = self.wanted(id);
@@ -182,7 +194,7 @@ impl Dsos {
             if dso.path == b"[vdso]" && is_unknown && self.is_of_another_kernel() {
                 return Err(Missing::NotFound);
             }
-            self.finder.binary(&wanted)
+            self.finder.binary(&wanted).map(Arc::new)
         };
         dso.binary.get_or_init(find).as_ref().ok()
     }

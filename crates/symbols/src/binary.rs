@@ -102,14 +102,25 @@ impl Binary {
     /// The source position of `address`: the innermost inlined function first, and last the function
     /// that holds the code. Empty where there is no debug information.
     pub fn source_at(&self, address: u64) -> Vec<SourceFrame> {
-        let source = self.source.get_or_init(|| {
+        self.source().map_or_else(Vec::new, |source| source.frames_at(address))
+    }
+
+    /// Does now what the first lookup of a symbol would, and perhaps that of a source position.
+    pub fn load(&self, with_source: bool) {
+        if !self.table().is_empty() && with_source {
+            self.source();
+        }
+    }
+
+    fn source(&self) -> Option<&Source> {
+        let load = || {
             if self.elf.has_dwarf() {
                 return Source::load(&self.elf, &self.path, &self.home, &self.files);
             }
             let debug = self.debug_file().filter(|debug| debug.elf.has_dwarf())?;
             Source::load(&debug.elf, &debug.path, &self.home, &self.files)
-        });
-        source.as_ref().map_or_else(Vec::new, |source| source.frames_at(address))
+        };
+        self.source.get_or_init(load).as_ref()
     }
 
     pub(crate) fn table(&self) -> &Table {

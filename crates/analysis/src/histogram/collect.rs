@@ -243,14 +243,22 @@ impl Collector {
             });
             heaps.add(source, hit, weight(batch, hit, settings), latency(hit, parallelism));
         }
-        if heaps.is_full() {
+        if self.names_all() {
+            self.sites.foresee(self.needs_stacks, Naming { tables, settings: &self.settings });
+        }
+        if self.heaps.is_full() {
             self.take_heaps(tables);
         }
     }
 
+    /// Whether all of the replay's frames come to be named, and only when the heaps are taken.
+    fn names_all(&self) -> bool {
+        self.heaps_first && self.settings.filter.windows.0.is_empty() && self.settings.filter.cpus.is_empty()
+    }
+
     fn take_heaps(&mut self, tables: &Tables) {
-        let (heaps, filter) = (std::mem::take(&mut self.heaps), &self.settings.filter);
-        if self.heaps_first && filter.windows.0.is_empty() && filter.cpus.is_empty() {
+        let heaps = std::mem::take(&mut self.heaps);
+        if self.names_all() {
             self.sites.prepare(self.needs_stacks, Naming { tables, settings: &self.settings });
         }
         for heap @ &Heap { weight, latency, thread, .. } in &heaps.list {

@@ -137,12 +137,6 @@ impl Sums {
         }
     }
 
-    #[inline]
-    fn add_below(&mut self, period: u64, latency: u64) {
-        self.children = self.children.saturating_add(period);
-        self.children_latency = self.children_latency.saturating_add(latency);
-    }
-
     /// One of the sums.
     pub fn of(&self, measure: Measure) -> u64 {
         match measure {

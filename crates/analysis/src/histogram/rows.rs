@@ -11,7 +11,7 @@ use super::collect::Bucket;
 use super::context::{ContextId, Contexts, last_name};
 use super::graphs::Strand;
 use super::order::Order;
-use super::sites::{Naming, SiteId, Sites};
+use super::sites::{Naming, Site, SiteId, Sites};
 use super::{Key, Layout, Row, Spot, Sums, Value};
 
 /// All that was collected.
@@ -40,8 +40,24 @@ pub(super) struct Tally {
     mode: CpuMode,
     unnamed: Vec<Spot>,
     strands: Vec<Strand>,
+}
+
+/// What every frame of a stack changes in a row. It is apart from the rest, so that all rows' fit the processor's cache.
+#[derive(Clone, Copy, Default)]
+struct Below {
     /// The bucket that was added last, so that a recursive function counts it once.
     latest: Option<u32>,
+    period: u64,
+    latency: u64,
+}
+
+/// What is known of a site's row.
+#[derive(Clone, Copy)]
+enum Recent {
+    Unwanted,
+    Unmet,
+    /// Its row in the context that it was last met in.
+    In(ContextId, u32),
 }
 
 impl Tally {
@@ -67,8 +83,10 @@ struct Level<'a> {
     /// By the key's index. Rows then share their names, which compare the faster for it.
     context_values: HashMap<(ContextId, usize), Value>,
     by_site: HashMap<(ContextId, SiteId), u32>,
-    /// For each site, the context that it was last met in and its row there.
-    recent: Vec<Option<(ContextId, u32)>>,
+    /// By row, for the member that is being added.
+    below: Vec<Below>,
+    /// By site.
+    recent: Vec<Recent>,
 }
 
 impl Summer<'_> {
@@ -113,6 +131,9 @@ impl Summer<'_> {
     }
 
     fn tallies(&self, keys: &[Key], members: &[&[u32]], is_lowest: bool) -> Vec<Tally> {
+        let is_wanted = |site: &Site| {
+            site.is_wanted && self.dso.is_none_or(|dso| site.dso(self.naming.tables) == Some(dso))
+        };
         let mut level = Level {
             summer: self,
             keys,
@@ -123,10 +144,20 @@ impl Summer<'_> {
             hasher: DefaultHashBuilder::default(),
             context_values: HashMap::new(),
             by_site: HashMap::new(),
-            recent: vec![None; self.sites.all().len()],
+            below: Vec::new(),
+            recent: self
+                .sites
+                .all()
+                .iter()
+                .map(|site| if is_wanted(site) { Recent::Unmet } else { Recent::Unwanted })
+                .collect(),
         };
         for (member, buckets) in members.iter().enumerate() {
             buckets.iter().for_each(|&bucket| level.add(member, bucket));
+            for (tally, below) in level.tallies.iter_mut().zip(&mut level.below) {
+                let Below { period, latency, .. } = std::mem::take(below);
+                (tally.sums[member].children, tally.sums[member].children_latency) = (period, latency);
+            }
         }
         level.tallies
     }
@@ -146,47 +177,50 @@ impl Summer<'_> {
 
 impl Level<'_> {
     fn add(&mut self, member: usize, index: u32) {
-        let Summer { buckets, sites, chains, naming, dso, .. } = self.summer;
+        let Summer { buckets, sites, chains, naming, .. } = self.summer;
         let bucket = &buckets[index as usize];
         let chain = chains.sites(bucket.chain);
-        let has_graph = self.has_graphs && member == 0;
-        let charge = |tally: &mut Tally, skipped: usize| {
-            if tally.latest.replace(index) != Some(index) {
-                tally.sums[member].add_below(bucket.weight.period, bucket.latency);
-                if naming.settings.is_browsed {
-                    tally.vote(bucket.thread, bucket.weight.period);
-                }
-                if has_graph && skipped < chain.len() {
-                    tally.depth = tally.depth.max(chain.len() - skipped);
-                    tally.strands.push(Strand { bucket: index, skipped: skipped as u32 });
-                }
+        let (has_graph, is_browsed) = (self.has_graphs && member == 0, naming.settings.is_browsed);
+        let charge = |level: &mut Self, row: usize, skipped: usize| {
+            let below = &mut level.below[row];
+            if below.latest.replace(index) == Some(index) {
+                return;
+            }
+            below.period = below.period.saturating_add(bucket.weight.period);
+            below.latency = below.latency.saturating_add(bucket.latency);
+            if is_browsed {
+                level.tallies[row].vote(bucket.thread, bucket.weight.period);
+            }
+            if has_graph && skipped < chain.len() {
+                let tally = &mut level.tallies[row];
+                tally.depth = tally.depth.max(chain.len() - skipped);
+                tally.strands.push(Strand { bucket: index, skipped: skipped as u32 });
             }
         };
-        let is_wanted = |site: SiteId| {
-            sites[site].is_wanted && dso.is_none_or(|dso| sites[site].dso(naming.tables) == Some(dso))
-        };
-        if is_wanted(bucket.site) {
-            let tally = self.tally(bucket, bucket.site, None);
+        if let Some(row) = self.row(bucket, bucket.site, None) {
             let mode = naming.tables.frame(sites[bucket.site].frame).mode;
-            tally.sums[member].add_own(bucket.weight, bucket.latency, mode);
-            charge(tally, 0);
+            self.tallies[row].sums[member].add_own(bucket.weight, bucket.latency, mode);
+            charge(self, row, 0);
         }
         if naming.settings.has_children() {
-            for (skipped, &site) in chain.iter().enumerate().filter(|(_, site)| is_wanted(**site)) {
-                charge(self.tally(bucket, site, Some(skipped)), skipped);
+            for (skipped, &site) in chain.iter().enumerate() {
+                if let Some(row) = self.row(bucket, site, Some(skipped)) {
+                    charge(self, row, skipped);
+                }
             }
         }
     }
 
     #[inline]
-    fn tally(&mut self, bucket: &Bucket, site: SiteId, skipped: Option<usize>) -> &mut Tally {
-        let index = match self.recent[site.0 as usize] {
-            Some((context, index)) if context == bucket.context => index,
-            _ => self.find(bucket, site, skipped),
-        };
-        &mut self.tallies[index as usize]
+    fn row(&mut self, bucket: &Bucket, site: SiteId, skipped: Option<usize>) -> Option<usize> {
+        match self.recent[site.0 as usize] {
+            Recent::Unwanted => None,
+            Recent::In(context, row) if context == bucket.context => Some(row as usize),
+            _ => Some(self.find(bucket, site, skipped) as usize),
+        }
     }
 
+    #[inline(never)]
     fn find(&mut self, bucket: &Bucket, site: SiteId, skipped: Option<usize>) -> u32 {
         let Summer { contexts, sites, naming, .. } = *self.summer;
         let known = &mut self.context_values;
@@ -220,13 +254,13 @@ impl Level<'_> {
                     mode: self.summer.mode(bucket, skipped),
                     unnamed: self.keys.iter().filter_map(unnamed).collect(),
                     strands: Vec::new(),
-                    latest: None,
                 });
                 (hash, self.tallies.len() as u32 - 1)
             };
             entry.or_insert_with(new).get().1
         });
-        self.recent[site.0 as usize] = Some((bucket.context, index));
+        self.recent[site.0 as usize] = Recent::In(bucket.context, index);
+        self.below.resize(self.tallies.len(), Below::default());
         index
     }
 }

@@ -286,6 +286,9 @@ impl Replay {
         }
         batch.round = round;
         self.resolve(&mut batch, &briefs);
+        if self.rounds.is_none() {
+            self.recall = Recall::default();
+        }
         Ok(Some(batch))
     }
 

@@ -10,12 +10,15 @@ use super::put::Put;
 use super::sieve::Line;
 use super::spot::{END_OF_INLINED, Spot, Style};
 
-/// A text of at most this length is copied in one step.
-const SHORT: usize = 96;
+/// The length of a tab and an address.
+const LEAD: usize = 17;
 
-/// Where a frame's text is kept. The text follows the frame's address, which differs among processes.
+/// Where a frame's text is kept. It follows a tab and the address that the frame had first, which other
+/// processes may not share.
 #[derive(Clone, Copy, Default)]
 struct Place {
+    address: u64,
+    /// Where the tab is, and the length from there.
     start: usize,
     length: u32,
     is_wanted: bool,
@@ -48,16 +51,13 @@ impl Texts {
         out.text("\n");
         for (frame, address) in frames.iter().zip(addresses) {
             let place = self.places[frame.0 as usize];
-            if place.has_inlined {
-                for text in self.text_of(place).split(|&byte| byte == END_OF_INLINED) {
-                    out.text("\t").address(address).text(text);
-                }
-            } else if let Some(short) =
-                self.text[place.start..].first_chunk::<SHORT>().filter(|_| place.length as usize <= SHORT)
-            {
-                out.text("\t").address(address).first(short, place.length as usize);
-            } else {
-                out.text("\t").address(address).text(self.text_of(place));
+            let (line, length) = (&self.text[place.start..], place.length as usize);
+            // Copying a fixed length is the fastest.
+            match (line.first_chunk::<64>(), line.first_chunk::<128>()) {
+                _ if place.has_inlined || place.address != address => self.write_lines(place, address, out),
+                (Some(short), _) if length <= short.len() => _ = out.first(short, length),
+                (_, Some(long)) if length <= long.len() => _ = out.first(long, length),
+                _ => _ = out.text(&line[..length]),
             }
             if place.is_last {
                 break;
@@ -65,19 +65,31 @@ impl Texts {
         }
     }
 
-    #[inline]
-    fn text_of(&self, place: Place) -> &[u8] {
-        &self.text[place.start..][..place.length as usize]
+    fn write_lines(&self, place: Place, address: u64, out: &mut Vec<u8>) {
+        let mut write = |text| _ = out.text("\t").address(address).text(text);
+        match self.text_of(place) {
+            text if place.has_inlined => text.split(|&byte| byte == END_OF_INLINED).for_each(write),
+            text => write(text),
+        }
     }
 
-    fn want(&mut self, frames: &[FrameId]) {
-        if frames.iter().fold(0, |highest, frame| highest.max(frame.0)) < self.complete {
+    #[inline]
+    fn text_of(&self, place: Place) -> &[u8] {
+        &self.text[place.start..][LEAD..place.length as usize]
+    }
+
+    /// `addresses` is asked only if a frame is new. Those that it lacks are taken to be 0.
+    fn want<A: Iterator<Item = u64>>(&mut self, frames: &[FrameId], addresses: impl FnOnce() -> A) {
+        let is_wanted = |frame: &FrameId| frame.0 < self.complete || self.places[frame.0 as usize].is_wanted;
+        if frames.iter().fold(0, |highest, frame| highest.max(frame.0)) < self.complete
+            || frames.iter().all(is_wanted)
+        {
             return;
         }
-        for &frame in frames {
+        for (&frame, address) in frames.iter().zip(addresses().chain(std::iter::repeat(0))) {
             let place = &mut self.places[frame.0 as usize];
             if !place.is_wanted {
-                place.is_wanted = true;
+                (place.is_wanted, place.address) = (true, address);
                 self.wanted.push(frame);
             }
         }
@@ -88,10 +100,15 @@ impl Texts {
             |&frame: &FrameId| Spot::new(tables, tables.frame(frame)).describe(self.style, options);
         let made: Vec<_> = self.wanted.par_iter().map(describe).collect();
         for (frame, (text, is_last)) in self.wanted.drain(..).zip(made) {
-            let (start, length, has_inlined) =
-                (self.text.len(), text.len() as u32, text.contains(&END_OF_INLINED));
-            self.places[frame.0 as usize] = Place { start, length, is_wanted: true, has_inlined, is_last };
-            self.text.extend(text);
+            let (place, has_inlined) = (&mut self.places[frame.0 as usize], text.contains(&END_OF_INLINED));
+            *place = Place {
+                start: self.text.len(),
+                length: (LEAD + text.len()) as u32,
+                has_inlined,
+                is_last,
+                ..*place
+            };
+            self.text.text("\t").address(place.address).text(text);
         }
         self.complete +=
             self.places[self.complete as usize..].iter().take_while(|it| it.is_wanted).count() as u32;
@@ -133,7 +150,10 @@ impl Places {
                     Item::Other(other) => (other.event, tables.stack(other.stack)),
                 };
                 if plan.layouts.get(event).is_some_and(|layout| layout.style == texts.style) {
-                    texts.want(frames);
+                    let hit = if let Item::Sample(hit) = line.item { Some(hit) } else { None };
+                    texts.want(frames, || {
+                        hit.into_iter().flat_map(|hit| batch.addresses(hit, &batch.sample(hit)))
+                    });
                 }
             }
             texts.make_wanted(tables, options);
