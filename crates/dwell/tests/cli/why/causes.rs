@@ -116,6 +116,7 @@ fn spinners_wait_for_a_cpu_only_if_there_are_too_many() {
         assert_eq!(answer.0["bottleneck"]["state"], "runnable", "{answer}");
         // Each thread's own clocks say how long it lived and ran.
         assert_eq!(run.err.lines().count(), 8, "{}", run.err);
+        let (mut all_waited, mut all_ran) = (0, 0);
         for line in run.err.lines() {
             let [tid, lived, ran] =
                 [0, 1, 2].map(|at| line.split(' ').nth(at).unwrap().parse::<u64>().unwrap());
@@ -123,8 +124,12 @@ fn spinners_wait_for_a_cpu_only_if_there_are_too_many() {
             let time = |key: &str| thread[key].as_u64().unwrap();
             // Time that a hypervisor takes is running time to us, and not to the thread's clock.
             assert!(time("observed_ns") >= lived && time("running_ns") >= ran * 99 / 100, "{line} {thread}");
-            assert!(time("runnable_ns") > ran && time("blocked_ns") < lived / 10, "{line} {thread}");
+            assert!(time("runnable_ns") >= lived.saturating_sub(ran) / 2, "{line} {thread}");
+            assert!(time("blocked_ns") < lived / 10, "{line} {thread}");
+            (all_waited, all_ran) = (all_waited + time("runnable_ns"), all_ran + ran);
         }
+        // The scheduler may favour one thread, but not all eight.
+        assert!(all_waited > all_ran, "{answer}");
         why(&sandbox, way, "./threads spin 1").assert_busy("threads", "crunch");
     }
 }
