@@ -1,14 +1,13 @@
 //! Names, against binutils, the C++ runtime and perf.
 
-mod common;
-
 use std::fs;
 use std::path::Path;
 
-use common::{Dir, Random, available, have, have_multilib, hex, reference_perf, shown};
 use dwell_symbols::{
     Binary, Finder, KernelSymbols, Missing, Search, demangle, demangle_without_parameters, kernel_text_range,
 };
+
+use crate::support::{Dir, Random, available, have, have_multilib, hex, reference_perf, shown};
 
 const LINKERS: [&str; 3] = ["bfd", "lld", "mold"];
 

@@ -1,5 +1,4 @@
 //! Builds and runs fixtures.
-#![allow(dead_code, reason = "each test program uses a part")]
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;

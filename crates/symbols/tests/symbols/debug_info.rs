@@ -1,11 +1,10 @@
 //! However debug information is split off, lines and inlined frames stay the same.
 
-mod common;
-
 use std::fs;
 
-use common::{Dir, have, shown};
 use dwell_symbols::Binary;
+
+use crate::support::{Dir, have, shown};
 
 /// Each distinct stack of `function:line` within `work`.
 fn stacks(binary: &Binary) -> Vec<String> {

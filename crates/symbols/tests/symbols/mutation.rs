@@ -1,12 +1,11 @@
 //! Seeded damage to every kind of input. `DWELL_FUZZ_CASES` sets how many cases each test tries.
 
-mod common;
-
 use std::{env, fs};
 
-use common::{Dir, Random, have, jitdump};
 use dwell_symbols::unwind::{Arch, Code, Located, Registers, Unwinder};
 use dwell_symbols::{Binary, GeneratedSymbols, KernelSymbols, Symbol, demangle};
+
+use crate::support::{Dir, Random, have, jitdump};
 
 /// Damaged copies of `original`. `in_place` keeps every offset, as a binary format needs to get far.
 fn mutants(original: &[u8], in_place: bool) -> impl Iterator<Item = Vec<u8>> {

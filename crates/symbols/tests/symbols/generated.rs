@@ -1,11 +1,10 @@
 //! Perf maps and jitdump files.
 
-mod common;
-
 use std::fs;
 
-use common::{Dir, Random, have, hex, jitdump, shown};
 use dwell_symbols::{Finder, GeneratedSymbols, Missing, Search};
+
+use crate::support::{Dir, Random, have, hex, jitdump, shown};
 
 #[test]
 fn a_perf_map_survives_repeats_crlf_and_a_torn_last_line() {

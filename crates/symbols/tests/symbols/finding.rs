@@ -1,16 +1,17 @@
 //! Finding the recorded file, and never another: in place, in the cache and under a root.
 
-mod common;
-
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use common::{Dir, available, cached_in, has_work, have, reference_perf, shown, wanted};
 use dwell_symbols::{
     Cache, CacheEntry, Finder, Missing, Search, Wanted, build_id_hex, build_id_of, kernel_text_range,
     running_kernel_build_id, vdso_build_id,
+};
+
+use crate::support::{
+    Dir, available, cached_in, has_work, have, have_multilib, reference_perf, shown, wanted,
 };
 
 #[test]
@@ -136,7 +137,7 @@ fn the_vdso_and_the_kernel_are_served_only_for_their_own_build() {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn the_narrow_vdso_is_the_one_that_a_32_bit_process_has() {
-    if !common::have_multilib() {
+    if !have_multilib() {
         return;
     }
     let dir = Dir::new();

@@ -1,10 +1,9 @@
 //! Unwinds stacks that are laid out by hand, for code that can't or mustn't be run.
 
-mod common;
-
-use common::{Dir, have, shown};
 use dwell_symbols::Binary;
 use dwell_symbols::unwind::{Arch, Code, End, Located, Registers, Unwinder};
+
+use crate::support::{Dir, have, shown};
 
 const SP: u64 = 0x7000_0000;
 

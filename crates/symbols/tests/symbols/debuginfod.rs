@@ -1,15 +1,14 @@
 //! Fetching from debuginfod servers: Debian's, and ones that misbehave.
 
-mod common;
-
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use common::{Dir, available, cached_in, has_work, have, wanted};
 use dwell_symbols::{Finder, Missing, Search, build_id_hex, build_id_of};
+
+use crate::support::{Dir, available, cached_in, has_work, have, wanted};
 
 struct Server(Child);
 
@@ -64,7 +63,7 @@ fn start_debuginfod(dir: &Dir, port: u16, paths: &[String]) -> Server {
 #[test]
 fn debians_server_supplies_binaries_and_debug_files() {
     if !have(&["gcc", "debuginfod", "unshare", "ip"])
-        || !is_in_private_network("debians_server_supplies_binaries_and_debug_files")
+        || !is_in_private_network("debuginfod::debians_server_supplies_binaries_and_debug_files")
     {
         return;
     }

@@ -1,15 +1,14 @@
 //! Unwinds at every instruction of programs that step themselves, so nothing depends on timing.
 #![cfg(target_arch = "x86_64")]
 
-mod common;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
 
-use common::{Dir, have, have_multilib, hex, shown};
 use dwell_symbols::Binary;
 use dwell_symbols::unwind::{Arch, Code, End, Located, Registers, Unwinder};
+
+use crate::support::{Dir, have, have_multilib, hex, shown};
 
 const ALL_REGISTERS: u64 = (1 << 24) - 1;
 const IP_AND_SP: u64 = 0b11 << 7;
