@@ -31,6 +31,22 @@ pub struct Request {
     pub cgroup: Option<Arc<Cgroup>>,
 }
 
+impl Request {
+    /// One for an event that never samples.
+    pub(crate) fn dummy(attr: Attr, cpus: Vec<u32>) -> Self {
+        Self {
+            name: "dummy:u".into(),
+            attr,
+            leader: None,
+            filter: None,
+            cpus,
+            any_precision: false,
+            any_privilege: false,
+            cgroup: None,
+        }
+    }
+}
+
 /// Why an event could not be opened.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -75,6 +91,18 @@ pub(crate) fn drop_unknown_extras(requests: &mut [Request]) {
         remove(&mut probe);
         requests.iter_mut().for_each(|request| remove(&mut request.attr));
     }
+}
+
+/// An idle event for each of the target's threads, if children are to report counts of their own.
+///
+/// When the kernel switches between a thread and a child that inherited all of its events, it swaps their
+/// counters and then swaps the counts back by position. With several events on several CPUs the positions differ,
+/// and counts go astray. It swaps nothing if the thread has an event that is not inherited.
+pub(crate) fn anchor(requests: &[Request], target: &Target) -> Option<Request> {
+    let counting = requests.iter().find(|it| it.attr.flags.contains(AttrFlags::INHERIT_STAT))?;
+    let mut attr = Attr::new(kind::SOFTWARE, software::DUMMY);
+    attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    (!target.is_system_wide()).then(|| Request::dummy(attr, counting.cpus.iter().copied().take(1).collect()))
 }
 
 /// Narrows the target to as many threads as there are descriptors for. Returns how many will then be left free.

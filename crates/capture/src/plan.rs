@@ -305,16 +305,7 @@ impl Plan {
             add_basics(&mut attr, target, settings);
             self.tracker = self.requests.len();
             self.unwound.push(false);
-            self.requests.push(Request {
-                name: "dummy:u".into(),
-                attr,
-                leader: None,
-                filter: None,
-                cpus: target.online_cpus().to_vec(),
-                any_precision: false,
-                any_privilege: false,
-                cgroup: None,
-            });
+            self.requests.push(Request::dummy(attr, target.online_cpus().to_vec()));
         }
         // perf's unwinders find a file's tables through its mappings that hold no code.
         let needs_data = self.requests.iter().zip(&self.unwound).any(|(Request { attr, .. }, unwound)| {

@@ -14,7 +14,7 @@ use hashbrown::HashMap;
 
 use crate::holder::Holder;
 use crate::live::Live;
-use crate::open::{fit_descriptors, open_all};
+use crate::open::{Counters, anchor, fit_descriptors, open_all};
 use crate::own::OwnSamples;
 use crate::plan::{Plan, Selection};
 use crate::rings::{Lane, RingSize, Rings};
@@ -34,6 +34,8 @@ pub struct Recorder {
     target: Target,
     settings: Settings,
     rings: Rings,
+    /// See [`anchor`]. They need only stay open.
+    _anchors: Vec<Counters>,
     header: Header,
     /// Present when records must be understood as they arrive.
     live: Option<Live>,
@@ -94,7 +96,9 @@ impl Recorder {
             settings.extra_records |= AttrFlags::CONTEXT_SWITCH;
         }
         let mut plan = Plan::new(selections, &target, &settings, !sources.is_empty(), &mut warnings)?;
-        let free = fit_descriptors(&plan.requests, &mut target, &mut warnings);
+        let mut anchor = anchor(&plan.requests, &target);
+        let free = fit_descriptors(&[&plan.requests, anchor.as_slice()].concat(), &mut target, &mut warnings);
+        let anchors = open_all(anchor.as_mut_slice(), &target, &mut warnings)?;
         let counters = open_all(&mut plan.requests, &target, &mut warnings)?;
         let ids = counters.iter().map(|counters| counters.iter().map(|(_, counter)| counter.id()).collect());
         let opened =
@@ -132,6 +136,7 @@ impl Recorder {
             target,
             settings,
             rings,
+            _anchors: anchors,
             header,
             live,
             sources,

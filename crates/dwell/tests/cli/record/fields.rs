@@ -89,6 +89,19 @@ fn stat_gives_an_inherited_count() {
 }
 
 #[test]
+fn a_child_that_takes_turns_with_its_parent_keeps_its_own_count() {
+    let sandbox = with_steps();
+    let last_cpu = "taskset -c $(taskset -pc $$ | grep -o '[0-9]*$')";
+    let record = "dwell record -s -c 100 -e page-faults:u,minor-faults:u";
+    for _ in 0..10 {
+        sandbox.run(&format!("{last_cpu} {record} ./steps fork $(yes touch 100 nap 1 | head -n 10)"));
+        let rows = rows(&sandbox, "dwell report -T --stdio | sed -n '/PID *TID/,$p'");
+        assert_eq!((rows.len(), rows[1].len()), (2, 4), "{rows:?}");
+        assert!(rows[1][2..].iter().all(|it| (1000..1100).contains(&it.parse::<u64>().unwrap())), "{rows:?}");
+    }
+}
+
+#[test]
 fn namespaces_are_recorded_for_existing_threads_and_as_they_change() {
     need!(root);
     need!(reference_perf);
