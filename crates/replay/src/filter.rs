@@ -5,7 +5,7 @@ use dwell_format::{Pid, Task, Tid};
 use crate::{CommId, FrameId, Hit, Tables, Windows};
 
 /// Which samples are wanted. An empty list asks for all.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Filter {
     pub windows: Windows,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dwell_format::attr::software;
 use dwell_format::features::{CpuCounts, Group, Groups};
 use dwell_format::{AttrFlags, CpuMode, Feature, Form, Header, SampleType, Tid};
-use dwell_replay::{Batch, FrameId, Hit, Item, Replay, Space, Tables, is_off_cpu};
+use dwell_replay::{Batch, Foresight, FrameId, Hit, Item, Replay, Space, Tables, is_off_cpu};
 use hashbrown::HashMap;
 
 use super::chains::{ChainId, Chains, Stacked};
@@ -73,6 +73,7 @@ pub struct Collector {
     /// Whether samples can wait in heaps. They can't if their contexts depend on names.
     heaps_first: bool,
     heaps: Heaps,
+    foresight: Foresight,
     contexts: Contexts,
     sites: Sites,
     chains: Chains,
@@ -181,6 +182,7 @@ impl Collector {
                 && !settings.is_browsed
                 && replay.interns_stacks(),
             heaps: Heaps::default(),
+            foresight: Foresight::default(),
             groups,
             needs_stacks: finds_parents || settings.needs_stacks(),
             contexts: Contexts::new(keys, settings.time_quantum),
@@ -244,7 +246,7 @@ impl Collector {
             heaps.add(source, hit, weight(batch, hit, settings), latency(hit, parallelism));
         }
         if self.names_all() {
-            self.sites.foresee(self.needs_stacks, Naming { tables, settings: &self.settings });
+            self.foresight.look(tables, self.needs_stacks && self.settings.inline);
         }
         if self.heaps.is_full() {
             self.take_heaps(tables);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use dwell_format::CpuMode;
 use dwell_replay::{DsoId, DsoKind, Frame, FrameId, Function, FunctionId, Space, Tables};
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::{Key, Place, Settings, Spot, Value};
@@ -65,8 +65,6 @@ pub(super) struct Sites {
     dso_names: HashMap<DsoId, Name>,
     /// How many frames [`Self::prepare`] has seen.
     prepared: u32,
-    /// How many [`Self::foresee`] has, and their binaries.
-    foreseen: (u32, HashSet<DsoId>),
 }
 
 /// What is needed to name a frame.
@@ -190,16 +188,6 @@ impl Sites {
             self.named(frame, &function, inlined_at(frame, &function, naming), naming)
         });
         slot(&mut self.expansions, frame).insert(expansion).clone()
-    }
-
-    /// Begins to load what [`Self::prepare`] will need for the new frames.
-    pub fn foresee(&mut self, in_stacks: bool, Naming { tables, settings }: Naming) {
-        let (count, (seen, dsos)) = (tables.frame_count() as u32, &mut self.foreseen);
-        let new =
-            (std::mem::replace(seen, count)..count).filter_map(|frame| tables.frame(FrameId(frame)).dso);
-        for dso in new.filter(|&dso| dsos.insert(dso)) {
-            tables.machine().dsos().load_early(dso, in_stacks && settings.inline);
-        }
     }
 
     /// Names all new frames in parallel. That pays if nearly all will be needed, `in_stacks` or else as sampled.

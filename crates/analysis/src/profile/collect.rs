@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use dwell_format::{Event, Nanos, Task, wait_notes};
 use dwell_replay::{
-    Batch, CommId, Filter, FrameId, Hit, Item, Options, Replay, Slices, StackId, Tables, is_off_cpu,
+    Batch, CommId, Filter, Foresight, FrameId, Hit, Item, Options, Replay, Slices, StackId, Tables,
+    is_off_cpu,
 };
 use hashbrown::HashMap;
 
@@ -55,6 +56,7 @@ struct FirstSums([Sum; 2]);
 pub struct Collector {
     settings: Settings,
     names: Names,
+    foresight: Foresight,
     sources: Vec<Source>,
     source_ids: HashMap<Source, u32>,
     /// By stack.
@@ -95,6 +97,10 @@ impl Collector {
                 }
                 _ => {}
             }
+        }
+        let Settings { detail, filter, .. } = &self.settings;
+        if *filter == Filter::default() {
+            self.foresight.look(tables, detail.inline || detail.lines);
         }
     }
 

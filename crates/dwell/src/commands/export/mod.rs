@@ -69,6 +69,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let detail = Detail { inline: input.inline.unwrap_or(true), lines: format.has_lines() };
     let mut session = Session::new(&input, reader)?;
     let failure = || format!("can't export {}", input.source.name());
+    session.replay.expect_naming();
     if format.has_rows() {
         let stream = Stream::new(choice, detail, session.filter.clone());
         return write_rows(session.streaming(), stream, format, output, failure).map(|()| ExitCode::SUCCESS);
