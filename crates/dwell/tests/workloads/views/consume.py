@@ -81,7 +81,12 @@ def profiler(path):
     os.environ.update(PROFILER_CLI_NO_SYMBOLICATE="1", PROFILER_CLI_LOAD_TIMEOUT_MS="150000")
     program = MODULES / ".bin/profiler-cli"
     try:
-        run(program, "load", path)
+        # It gives its daemon only half a second to start, which a busy machine can miss.
+        for _ in range(5):
+            loaded = subprocess.run([program, "load", path], check=False, capture_output=True, text=True)
+            if "did not become ready" not in loaded.stderr:
+                break
+        assert loaded.returncode == 0, loaded.stderr
         yield lambda *words: json.loads(run(program, *words, "--json"))
     finally:
         run(program, "stop", "--all")
