@@ -38,8 +38,9 @@ impl Queue {
         Self { events, budget, records: Vec::new(), untold: BTreeMap::new(), shed: Shed::default() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.records.is_empty()
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.records.len()
     }
 
     /// Moves records in from a ring.

@@ -114,7 +114,7 @@ impl Recorder {
         let (mut header, opened) = (Header::new(stored), Events::from_iter(opened));
         plan.describe(&mut header.features)?;
 
-        let rings = Rings::map(counters, &plan.lanes(), plan.ring_size, &opened, &settings.drainers)?;
+        let rings = Rings::map(counters, &plan.lanes(), plan.ring_size, &opened, &settings)?;
         if matches!(plan.ring_size, RingSize::AtMost(pages) if rings.capacity() < SMALL_RING.min(pages * limits::page_size()))
         {
             let kilobytes = rings.capacity() / 1024;

@@ -12,15 +12,17 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use dwell_format::Events;
-use dwell_sys::{BackwardRing, Counter, Readiness, Ring, Scope, limits, wait_for_input};
+use dwell_sys::{BackwardRing, Counter, Readiness, Ring, Scope, limits, priority, wait_for_input};
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::RecordError;
 use crate::backpressure::{Queue, Shed};
 use crate::open::Counters;
+use crate::{RecordError, Settings};
 
 /// How many bytes of records may wait for the recorder, at least.
 const BUDGET: usize = 64 << 20;
+/// How many bytes of samples are worth waking the recorder for. It competes with the drainer for a CPU.
+const WORTH_A_ROUND: usize = 256 << 10;
 /// The most and the least pages in a ring of mappings and names.
 const SIDEBAND_PAGES: [usize; 2] = [128, 4];
 /// How long those rings go unheeded after one has woken us, so that a storm of forks makes few rounds.
@@ -61,8 +63,10 @@ struct Pool {
 }
 
 impl Pool {
-    fn fill(&mut self) {
+    /// Empties the rings, and returns how many bytes now wait.
+    fn fill(&mut self) -> usize {
         self.rings.iter_mut().for_each(|ring| self.queue.fill(ring));
+        self.queue.size()
     }
 }
 
@@ -70,6 +74,8 @@ struct Shared {
     counters: Vec<Counters>,
     /// One for each thread, and whether all that wrote to it have exited.
     pools: Vec<(Mutex<Pool>, AtomicBool)>,
+    /// Whether each sample is to be passed on at once.
+    is_eager: bool,
     /// Readable when a pool has records or has been abandoned, and when the threads are to end.
     news: OwnedFd,
     stop: OwnedFd,
@@ -99,12 +105,12 @@ impl Shared {
             if states.last() != Some(&Readiness::Idle) {
                 return Ok(());
             }
-            let mut has_news = false;
+            let (mut has_news, mut is_urgent) = (false, self.is_eager);
             for ((lane, members), state) in heeded.iter_mut().zip(states) {
                 match state {
                     Readiness::HungUp => _ = members.pop(),
                     Readiness::Readable if *lane == Lane::Sideband => {
-                        rested_at = Instant::now() + SIDEBAND_REST
+                        (rested_at, is_urgent) = (Instant::now() + SIDEBAND_REST, true)
                     }
                     _ => {}
                 }
@@ -112,10 +118,8 @@ impl Shared {
             }
             live.retain(|(_, members)| !members.is_empty());
             self.pools[index].1.store(live.is_empty(), Ordering::Release);
-            if has_news {
-                self.pool(index).fill();
-            }
-            if live.is_empty() || (has_news && !self.pool(index).queue.is_empty()) {
+            let waiting = if has_news { self.pool(index).fill() } else { 0 };
+            if live.is_empty() || waiting >= if is_urgent { 1 } else { WORTH_A_ROUND } {
                 signal(&self.news);
             }
             if live.is_empty() {
@@ -140,8 +144,9 @@ impl Rings {
         lanes: &[Lane],
         size: RingSize,
         events: &Events,
-        drainers: &[Drainer],
+        settings: &Settings,
     ) -> Result<Self, RecordError> {
+        let drainers = &settings.drainers;
         let mut groups: BTreeMap<(Lane, Scope), Members> = BTreeMap::new();
         for (event, counters) in counters.iter().enumerate() {
             for (position, &(scope, _)) in counters.iter().enumerate() {
@@ -181,6 +186,7 @@ impl Rings {
             let shared = Arc::new(Shared {
                 counters,
                 pools: rings.into_iter().map(pool).collect(),
+                is_eager: settings.no_buffering,
                 news: news?,
                 stop: stop?,
             });
@@ -190,6 +196,7 @@ impl Rings {
                     (all.shared.clone(), drainers.get(index).cloned().unwrap_or_default().affinity);
                 let drain = move || {
                     settle_on(&affinity);
+                    hurry(shared.is_eager);
                     shared.drain(index, live)
                 };
                 all.threads.push(thread::Builder::new().name("dwell-rings".into()).spawn(drain)?);
@@ -314,9 +321,8 @@ fn map_all<'a>(
     Ok(mapped)
 }
 
-/// Moves the calling thread to its CPUs, and ahead of the workload if we may. Neither is needed.
+/// Moves the calling thread to its CPUs, if it can be moved.
 fn settle_on(affinity: &[u32]) {
-    const URGENT: i32 = -10;
     let mut cpus = rustix::thread::CpuSet::new();
     affinity
         .iter()
@@ -326,7 +332,14 @@ fn settle_on(affinity: &[u32]) {
     if !affinity.is_empty() {
         let _ = rustix::thread::sched_setaffinity(None, &cpus);
     }
-    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), URGENT);
+}
+
+/// Puts the calling thread ahead of the workload as far as we may: a small ring fills within one ordinary turn.
+/// One that wakes for each sample could be kept awake by samples of itself, so it gets no real-time priority.
+fn hurry(is_eager: bool) {
+    if is_eager || priority::become_real_time().is_err() {
+        let _ = priority::become_prompt();
+    }
 }
 
 fn signal(event: &OwnedFd) {

@@ -20,6 +20,7 @@ mod mapped_file;
 mod memory;
 mod outlet;
 mod poll;
+pub mod priority;
 pub mod procfs;
 mod ring;
 mod signals;

@@ -70,3 +70,18 @@ fn without_kallsyms_user_space_is_still_named() {
     assert_eq!(told.matches("kernel frames have no names").count(), 1, "{told}");
     assert_touched(touches(&sandbox, "dwell", "").len(), 100);
 }
+
+#[test]
+fn only_the_thread_that_empties_rings_runs_ahead_of_the_workload() {
+    need!(root);
+    let sandbox = with_steps();
+    // Field 41 is the policy, and 1 is first in, first out.
+    let policies = "sh -c 'sleep 0.2; cut -d \" \" -f 2,41 /proc/$PPID/task/*/stat /proc/self/stat'";
+    let real_time = |flags| {
+        let run = sandbox.run(&format!("{FAULTS} {flags} {policies}"));
+        Vec::from_iter(run.out.lines().filter_map(|line| Some(line.strip_suffix(" 1")?.to_owned())))
+    };
+    let is_allowed = sandbox.run("chrt -f 1 echo allowed || true").out.contains("allowed");
+    assert_eq!(real_time(""), Vec::from_iter(is_allowed.then_some("(dwell-rings)")));
+    assert_eq!(real_time("--no-buffering"), [""; 0]);
+}
