@@ -338,6 +338,11 @@ impl Dsos {
         dso.generated.get_or_init(find).as_ref().ok()
     }
 
+    /// Whether naming a frame of the kernel would now have to wait for another thread.
+    pub fn awaits_kernel(&self) -> bool {
+        self.finder.awaits_kernel()
+    }
+
     pub(crate) fn expect_kernel(&self) {
         if self.kernel.get().is_none() && !self.is_of_another_release() {
             self.finder.expect_kernel();

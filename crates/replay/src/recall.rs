@@ -43,6 +43,12 @@ impl Recall {
         (stack != StackId::EMPTY).then_some((frame, stack))
     }
 
+    pub fn forget(&mut self) {
+        if self.taken > 0 {
+            *self = Self::default();
+        }
+    }
+
     pub fn insert(&mut self, chain: Chain, frame: FrameId, stack: StackId) {
         if self.taken >= self.slots.len() / 4 * 3 {
             let count = self.slots.len();
@@ -55,8 +61,8 @@ impl Recall {
             kept.for_each(|slot| self.insert(slot.chain, slot.frame, slot.stack));
         }
         let place = self.place(&chain);
+        self.taken += usize::from(self.slots[place].stack == StackId::EMPTY);
         self.slots[place] = Slot { chain, frame, stack };
-        self.taken += 1;
     }
 
     /// By the highest bits, so that slots keep their order as the table grows.

@@ -165,6 +165,11 @@ impl Finder {
         listed.or_else(|missing| id.and_then(|id| self.kernel_by_id(id)).ok_or(missing))
     }
 
+    /// Whether what [`Self::expect_kernel`] began is still being read.
+    pub fn awaits_kernel(&self) -> bool {
+        self.early_kernel.lock().is_ok_and(|early| early.as_ref().is_some_and(|thread| !thread.is_finished()))
+    }
+
     /// Begins to read the running kernel's symbols for [`Self::kernel`], unless it would look elsewhere.
     pub fn expect_kernel(&self) {
         let Search { kallsyms, vmlinux, symfs, .. } = &self.files.search;

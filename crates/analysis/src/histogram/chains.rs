@@ -58,6 +58,8 @@ pub(super) struct Chains {
     by_space: HashMap<(StackId, u32), ChainId>,
     parents: Option<Matcher>,
     ignored: Option<Matcher>,
+    /// Whether a chain lasts only until the next is made.
+    pub are_fleeting: bool,
 }
 
 /// Remembers which sites are in a function that matches a pattern.
@@ -90,6 +92,7 @@ impl Chains {
             by_space: HashMap::new(),
             parents: finds_parents.then(|| Matcher::new(&settings.parent)),
             ignored: settings.ignore_callees.as_ref().map(Matcher::new),
+            are_fleeting: false,
         }
     }
 
@@ -106,7 +109,11 @@ impl Chains {
     /// The chain of a sample.
     #[inline]
     pub fn of(&mut self, stacked: Stacked, sites: &mut Sites, naming: Naming) -> ChainId {
-        if stacked.id == StackId::EMPTY && !stacked.frames.is_empty() {
+        if self.are_fleeting {
+            self.sites.clear();
+            self.list.truncate(1);
+        }
+        if self.are_fleeting || stacked.id == StackId::EMPTY && !stacked.frames.is_empty() {
             return self.add(stacked, sites, naming).0;
         }
         let stack = stacked.id.0 as usize;
@@ -148,9 +155,9 @@ impl Chains {
     /// The chain of the sites from `start` on, which are kept only if it is new.
     fn intern(&mut self, start: usize, charged: Option<SiteId>, sites: &Sites) -> ChainId {
         let own = &self.sites[start..];
-        let hash = self.hasher.hash_one(own);
+        let hash = (!self.are_fleeting).then(|| self.hasher.hash_one(own));
         let is_same = |&(_, id): &(u64, ChainId)| self.sites(id) == own && self.get(id).charged == charged;
-        if let Some(&(_, id)) = self.by_sites.find(hash, is_same) {
+        if let Some(&(_, id)) = hash.and_then(|hash| self.by_sites.find(hash, is_same)) {
             self.sites.truncate(start);
             return id;
         }
@@ -159,7 +166,9 @@ impl Chains {
         let parent = self.parents.as_mut().and_then(find_parent);
         let id = ChainId(self.list.len() as u32);
         self.list.push(Chain { sites: start..self.sites.len(), parent, charged });
-        self.by_sites.insert_unique(hash, (hash, id), |&(hash, _)| hash);
+        if let Some(hash) = hash {
+            self.by_sites.insert_unique(hash, (hash, id), |&(hash, _)| hash);
+        }
         id
     }
 }

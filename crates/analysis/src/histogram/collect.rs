@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use dwell_format::attr::software;
 use dwell_format::features::{CpuCounts, Group, Groups};
-use dwell_format::{AttrFlags, CpuMode, Feature, Form, Header, SampleType, Tid};
+use dwell_format::{AttrFlags, CpuMode, Feature, Form, Header, SampleType};
 use dwell_replay::{Batch, Foresight, FrameId, Hit, Item, Replay, Space, Tables, is_off_cpu};
-use hashbrown::HashMap;
 
+use super::buckets::{Bucket, Buckets};
 use super::chains::{ChainId, Chains, Stacked};
-use super::context::{ContextId, Contexts, Subject};
+use super::context::{Contexts, Subject};
 use super::heaps::{Heap, Heaps, Source};
 use super::key::format_of;
 use super::layout::Offer;
+use super::parts::{Addend, Parts};
 use super::rows::Summer;
 use super::sites::{Naming, SiteId, Sites};
 use super::{
@@ -20,47 +21,8 @@ use super::{
 };
 use crate::call_tree::{Weight, faded};
 
-/// The samples that agree in everything that the report looks at.
-#[derive(Clone)]
-pub(super) struct Bucket {
-    pub context: ContextId,
-    pub site: SiteId,
-    pub chain: ChainId,
-    pub weight: Weight,
-    pub latency: u64,
-    /// The thread of the first.
-    pub thread: Tid,
-}
-
-/// The buckets, in the order of their first samples.
-#[derive(Clone, Default)]
-struct Buckets {
-    list: Vec<Bucket>,
-    /// The first bucket of each chain. Most chains have no other, and so are never hashed.
-    first: Vec<Option<u32>>,
-    others: HashMap<(ContextId, SiteId, ChainId), u32>,
-}
-
-impl Buckets {
-    #[inline]
-    fn add(&mut self, new: Bucket) {
-        let (chain, next) = (new.chain.0 as usize, self.list.len() as u32);
-        if self.first.len() <= chain {
-            self.first.resize(chain + 1, None);
-        }
-        let mut index = *self.first[chain].get_or_insert(next);
-        if self.list.get(index as usize).is_some_and(|it| (it.context, it.site) != (new.context, new.site)) {
-            index = *self.others.entry((new.context, new.site, new.chain)).or_insert(next);
-        }
-        match self.list.get_mut(index as usize) {
-            Some(bucket) => {
-                bucket.weight += new.weight;
-                bucket.latency = bucket.latency.saturating_add(new.latency);
-            }
-            None => self.list.push(new),
-        }
-    }
-}
+/// With this many heaps, a report that needs no stacks in the end had better stop keeping them.
+const MANY_HEAPS: usize = 1 << 13;
 
 /// Gathers the samples of a report.
 #[derive(Clone)]
@@ -72,12 +34,16 @@ pub struct Collector {
     needs_stacks: bool,
     /// Whether samples can wait in heaps. They can't if their contexts depend on names.
     heaps_first: bool,
+    /// Whether all of the replay's frames come to be named, so that it pays to name them side by side.
+    names_all: bool,
     heaps: Heaps,
     foresight: Foresight,
     contexts: Contexts,
     sites: Sites,
     chains: Chains,
     buckets: Buckets,
+    /// If present, it takes the place of the buckets.
+    parts: Option<Parts>,
     /// By event.
     totals: Vec<Sums>,
     cpus: u64,
@@ -176,11 +142,11 @@ impl Collector {
             return Err(Error::NoGroups);
         }
         replay.expect_naming();
+        let heaps_first =
+            !finds_parents && !counts_branches && !settings.is_browsed && replay.interns_stacks();
         Ok(Self {
-            heaps_first: !finds_parents
-                && !counts_branches
-                && !settings.is_browsed
-                && replay.interns_stacks(),
+            heaps_first,
+            names_all: heaps_first && settings.filter.windows.0.is_empty() && settings.filter.cpus.is_empty(),
             heaps: Heaps::default(),
             foresight: Foresight::default(),
             groups,
@@ -189,6 +155,7 @@ impl Collector {
             sites: Sites::new(shows_lines),
             chains: Chains::new(&settings, finds_parents),
             buckets: Buckets::default(),
+            parts: None,
             totals: Vec::new(),
             cpus: header.features.get::<CpuCounts>()?.unwrap_or_default().available.into(),
             parallel: (0, 0),
@@ -209,15 +176,52 @@ impl Collector {
         !self.needs_stacks
     }
 
-    /// Adds the samples of a batch of `replay`.
-    pub fn add(&mut self, batch: &Batch, replay: &mut Replay) {
-        self.totals.resize(batch.header().events.len(), Sums::default());
-        if self.heaps_first {
-            return self.add_to_heaps(batch, replay);
+    /// Whether it counts taken branches, and so needs [`Self::add`].
+    pub fn counts_branches(&self) -> bool {
+        self.counts_branches
+    }
+
+    /// Has the replay and the collector keep no more than one last report needs. [`Self::fade`] is of no use then.
+    pub fn economize(&mut self, replay: &mut Replay) {
+        if self.ignores_stacks() {
+            replay.skip_stacks();
+        } else if self.settings.graphs.is_none() && !self.settings.is_browsed && self.layout.levels.len() == 1
+        {
+            (self.parts, self.chains.are_fleeting) = (Some(Parts::new(self.layout.keys(), None)), true);
         }
+    }
+
+    /// Adds the samples of a batch of `replay`, or their branches.
+    pub fn add(&mut self, batch: &Batch, replay: &mut Replay) {
+        if !self.counts_branches {
+            return self.add_samples(batch, replay);
+        }
+        self.totals.resize(batch.header().events.len(), Sums::default());
         for hit in batch.hits() {
-            if self.settings.filter.admits_moment(hit) {
-                self.add_hit(batch, hit, replay);
+            if let Some(sample) = self.add_hit(batch, hit, replay) {
+                self.add_branches(sample, replay);
+            }
+        }
+    }
+
+    /// As [`Self::add`], for a collector that counts no branches.
+    pub fn add_samples(&mut self, batch: &Batch, replay: &Replay) {
+        let tables = replay.tables();
+        self.totals.resize(batch.header().events.len(), Sums::default());
+        if !self.heaps_first {
+            self.name_frames(tables);
+            return batch.hits().for_each(|hit| _ = self.add_hit(batch, hit, replay));
+        }
+        self.add_to_heaps(batch, replay);
+        if self.names_all {
+            self.foresight.look(tables, self.needs_stacks && self.settings.inline);
+        }
+        let are_many = self.heaps.list.len() >= MANY_HEAPS && !tables.machine().dsos().awaits_kernel();
+        if self.heaps.is_full() || are_many && self.parts.is_some() {
+            self.take_heaps(tables);
+            if self.parts.is_some() {
+                self.heaps_first = false;
+                replay.stop_interning();
             }
         }
     }
@@ -245,31 +249,24 @@ impl Collector {
             });
             heaps.add(source, hit, weight(batch, hit, settings), latency(hit, parallelism));
         }
-        if self.names_all() {
-            self.foresight.look(tables, self.needs_stacks && self.settings.inline);
-        }
-        if self.heaps.is_full() {
-            self.take_heaps(tables);
-        }
     }
 
-    /// Whether all of the replay's frames come to be named, and only when the heaps are taken.
-    fn names_all(&self) -> bool {
-        self.heaps_first && self.settings.filter.windows.0.is_empty() && self.settings.filter.cpus.is_empty()
+    fn name_frames(&mut self, tables: &Tables) {
+        if self.names_all {
+            self.sites.prepare(self.needs_stacks, Naming { tables, settings: &self.settings });
+        }
     }
 
     fn take_heaps(&mut self, tables: &Tables) {
         let heaps = std::mem::take(&mut self.heaps);
-        if self.names_all() {
-            self.sites.prepare(self.needs_stacks, Naming { tables, settings: &self.settings });
-        }
+        self.name_frames(tables);
         for heap @ &Heap { weight, latency, thread, .. } in &heaps.list {
             let (source, space) = heaps.source_of(heap);
             let stacked = Stacked { id: heap.stack, frames: tables.stack(heap.stack), space };
             let Some((chain, site)) = self.locate(heap.frame, stacked, tables) else { continue };
             let is_wanted = source.context.is_some() && self.sites[site].is_wanted;
             if let Some(context) = source.context.filter(|_| is_wanted || self.settings.has_children()) {
-                self.buckets.add(Bucket { context, site, chain, weight, latency, thread });
+                self.keep(Bucket { context, site, chain, weight, latency, thread }, tables);
             }
             self.count(source.event, is_wanted, source.parallelism, weight, latency);
         }
@@ -286,6 +283,13 @@ impl Collector {
     }
 
     #[inline]
+    fn keep(&mut self, bucket: Bucket, tables: &Tables) {
+        let Some(parts) = &mut self.parts else { return self.buckets.add(bucket) };
+        let (chain, naming) = (self.chains.sites(bucket.chain), Naming { tables, settings: &self.settings });
+        parts.add(Addend { bucket: &bucket, index: None, chain, sites: &self.sites, naming });
+    }
+
+    #[inline]
     fn count(&mut self, event: usize, is_wanted: bool, parallelism: u64, weight: Weight, latency: u64) {
         self.parallel.0 += if parallelism > 1 { weight.samples } else { 0 };
         self.parallel.1 += weight.samples;
@@ -294,10 +298,14 @@ impl Collector {
         }
     }
 
-    fn add_hit(&mut self, batch: &Batch, hit: &Hit, replay: &mut Replay) {
+    /// Returns the sample if its branches are still to be added.
+    fn add_hit<'a>(&mut self, batch: &'a Batch, hit: &'a Hit, replay: &Replay) -> Option<Subject<'a>> {
+        if !self.settings.filter.admits_moment(hit) {
+            return None;
+        }
         let tables = replay.tables();
         let stacked = Stacked { id: hit.stack, frames: batch.stack(hit, tables), space: batch.space(hit) };
-        let Some((chain, site)) = self.locate(hit.frame, stacked, tables) else { return };
+        let (chain, site) = self.locate(hit.frame, stacked, tables)?;
         let (settings, parent, parallelism) =
             (&self.settings, self.chains.get(chain).parent, parallelism(hit, self.cpus));
         let is_admitted =
@@ -308,15 +316,13 @@ impl Collector {
         if self.counts_branches {
             weight.period = batch.sample(hit).branches.iter().len() as u64;
             latency = latency.saturating_mul(weight.period);
-            if is_wanted {
-                self.add_branches(subject, replay);
-            }
         } else if is_wanted || is_admitted && settings.has_children() {
             let context =
                 self.contexts.of(&Subject { tracing: replay.tracing().map(Arc::as_ref), ..subject }, tables);
-            self.buckets.add(Bucket { context, site, chain, weight, latency, thread: hit.task.tid });
+            self.keep(Bucket { context, site, chain, weight, latency, thread: hit.task.tid }, tables);
         }
         self.count(hit.event, is_wanted, parallelism, weight, latency);
+        (self.counts_branches && is_wanted).then_some(subject)
     }
 
     fn add_branches(&mut self, sample: Subject, replay: &mut Replay) {
@@ -404,8 +410,12 @@ impl Collector {
                 by_event[self.contexts.event(bucket.context)].push(index as u32);
             }
         }
+        let mut has_rows = Vec::from_iter(by_event.iter().map(|buckets| !buckets.is_empty()));
+        self.parts.iter().flat_map(Parts::contexts).for_each(|it| has_rows[self.contexts.event(it)] = true);
         let summer = Summer {
             buckets: &self.buckets.list,
+            bucket_indexes: &by_event,
+            parts: self.parts.as_ref(),
             contexts: &self.contexts,
             sites: &self.sites,
             chains: &self.chains,
@@ -414,11 +424,10 @@ impl Collector {
         };
         let histogram = |(mut events, group): (Vec<usize>, Option<Grouping>)| {
             if self.settings.skip_empty {
-                events.retain(|&event| total(event).own.samples > 0 || !by_event[event].is_empty());
+                events.retain(|&event| total(event).own.samples > 0 || has_rows[event]);
             }
             let layout = layout.for_events(&events);
-            let rows =
-                summer.rows(&layout, &Vec::from_iter(events.iter().map(|&event| &by_event[event][..])));
+            let rows = summer.rows(&layout, &events);
             let member = |&event: &usize| Member {
                 index: event,
                 name: header.events[event].name.clone(),

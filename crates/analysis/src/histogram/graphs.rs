@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use dwell_replay::DsoId;
 
+use super::buckets::Bucket;
 use super::chains::Chains;
-use super::collect::Bucket;
 use super::sites::{Naming, Site, SiteId, Sites};
 use super::{Grain, Histogram, Place, Row};
 use crate::call_tree::{CallTree, LabelId, Threshold};

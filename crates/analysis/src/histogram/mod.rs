@@ -2,13 +2,15 @@
 //!
 //! ```text
 //! sample --> context (its keys that no frame decides) --+
-//!        \-> stack id ----------------------------------+--> heap --> bucket --> rows --> call trees
+//!        \-> stack id ----------------------------------+--> heap --> bucket --> parts --> rows --> call trees
 //! ```
 //!
 //! A sample costs a lookup of its heap. Naming is done once for each frame, children totals once
-//! for each bucket, and a call tree only for a row that is shown.
+//! for each bucket, and a call tree only for a row that is shown. Where no tree is shown and stacks are many,
+//! samples go straight into the parts, and nothing is kept of their stacks.
 
 mod access;
+mod buckets;
 mod chains;
 mod collect;
 mod context;
@@ -17,6 +19,7 @@ mod heaps;
 mod key;
 mod layout;
 mod order;
+mod parts;
 mod rows;
 mod settings;
 mod sites;
@@ -148,6 +151,17 @@ impl Sums {
             Measure::User => self.user,
             Measure::Samples => self.own.samples,
         }
+    }
+}
+
+impl std::ops::AddAssign for Sums {
+    fn add_assign(&mut self, more: Self) {
+        self.own += more.own;
+        self.system = self.system.saturating_add(more.system);
+        self.user = self.user.saturating_add(more.user);
+        self.children = self.children.saturating_add(more.children);
+        self.latency = self.latency.saturating_add(more.latency);
+        self.children_latency = self.children_latency.saturating_add(more.children_latency);
     }
 }
 

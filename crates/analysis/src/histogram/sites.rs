@@ -11,6 +11,9 @@ use rayon::prelude::*;
 
 use super::{Key, Place, Settings, Spot, Value};
 
+/// Fewer frames are not worth naming on another thread.
+const PIECE: usize = 64;
+
 /// A site's number in [`Sites`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct SiteId(pub u32);
@@ -201,10 +204,13 @@ impl Sites {
             ))
         };
         let frames = std::mem::replace(&mut self.prepared, count)..count;
-        let described = Vec::from_par_iter(frames.clone().into_par_iter().map(describe));
+        let described = Vec::from_par_iter(frames.clone().into_par_iter().with_min_len(PIECE).map(describe));
         let functions = described.iter().flatten().map(|(function, _)| (function.id, function));
         let nameless = HashMap::<_, _>::from_iter(functions.filter(|(id, _)| !self.names.contains_key(id)));
-        let named = Vec::from_iter(nameless).into_par_iter().map(|(id, it)| (id, tables.name_of(it).into()));
+        let named = Vec::from_iter(nameless)
+            .into_par_iter()
+            .with_min_len(PIECE)
+            .map(|(id, it)| (id, tables.name_of(it).into()));
         self.names.extend(Vec::<(FunctionId, Name)>::from_par_iter(named));
         for (frame, described) in frames.map(FrameId).zip(described) {
             let Some((function, inlined)) = described else { continue };

@@ -74,24 +74,22 @@ impl Value {
         Self::Name(name.into())
     }
 
-    /// As `cmp` for slices of one length, but without reading names that are shared.
-    pub(super) fn cmp_all(ours: &[Self], theirs: &[Self]) -> Ordering {
-        let cmp = |pair: (&Self, &Self)| match pair {
-            (Self::Name(ours), Self::Name(theirs)) if Arc::ptr_eq(ours, theirs) => Ordering::Equal,
+    /// As `cmp`, but without reading the name of a binary that both share.
+    pub(super) fn cmp_exact(&self, other: &Self) -> Ordering {
+        match (self, other) {
             (
                 Self::Code { dso: Some(our_dso), place: ours, .. },
                 Self::Code { dso: Some(dso), place: theirs, .. },
             ) if Arc::ptr_eq(our_dso, dso) => ours.cmp(theirs),
-            (ours, theirs) => Self::cmp(ours, theirs),
-        };
-        ours.iter().zip(theirs).map(cmp).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+            _ => self.cmp(other),
+        }
     }
 
     /// The order in which values are shown. It goes by the names of functions, and leaves bare
     /// addresses to the next key.
     pub(super) fn cmp_shown(&self, other: &Self) -> Ordering {
         let (Self::Code { place: ours, .. }, Self::Code { place: theirs, .. }) = (self, other) else {
-            return Self::cmp_all(std::slice::from_ref(self), std::slice::from_ref(other));
+            return self.cmp(other);
         };
         match (ours, theirs) {
             (Place::Function { name: ours, .. }, Place::Function { name: theirs, .. }) => ours.cmp(theirs),

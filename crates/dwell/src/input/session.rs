@@ -73,6 +73,21 @@ impl Session {
     /// The next items.
     pub fn next_batch(&mut self) -> Option<Batch> {
         let next = if self.fault.is_some() { Ok(None) } else { self.replay.next_batch() };
+        self.note(next)
+    }
+
+    /// Gives `take` each batch, while the stacks of the next are walked.
+    pub fn each_batch(&mut self, mut take: impl FnMut(&Batch, &Replay) -> Result<()>) -> Result<()> {
+        let mut next = self.next_batch();
+        while let Some(batch) = next {
+            let (later, taken) = self.replay.next_batch_beside(|replay| take(&batch, replay));
+            taken?;
+            next = self.note(later);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, next: Result<Option<Batch>, dwell_replay::Error>) -> Option<Batch> {
         let batch = next.map_err(|fault| self.fault = Some(fault)).ok().flatten();
         if let Some(batch) = batch.as_ref().filter(|_| !self.filter.windows.0.is_empty()) {
             let is_left_out = |hit: &Hit| hit.time >= Nanos::SUMMED && !self.filter.windows.contain(hit.time);

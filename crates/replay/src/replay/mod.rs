@@ -1,7 +1,7 @@
 //! The loop that turns rounds of records into batches.
 //!
 //! A round takes three passes. The first applies the sideband in order and notes which address
-//! spaces each sample saw. The second unwinds stack copies and looks frames up, in parallel. The third interns
+//! spaces each sample saw. The second recalls chains, unwinds stack copies and looks frames up, in parallel. The third interns
 //! new frames and stacks in order, so that no number depends on how threads were scheduled.
 
 mod stacks;
@@ -120,6 +120,7 @@ pub struct Replay {
     recall: Recall,
     /// One for each thread of the pool.
     walkers: Vec<Mutex<Walker>>,
+    /// Whether stacks are to be interned from the next round on.
     wants_digests: Arc<AtomicBool>,
     recent: Box<[Recent; RECENT_THREADS]>,
     /// Changes whenever what is in `recent` may have.
@@ -221,6 +222,11 @@ impl Replay {
         self.options.intern_stacks
     }
 
+    /// Gives samples [`Batch::frames`] from the next round on.
+    pub fn stop_interning(&self) {
+        self.wants_digests.store(false, Ordering::Relaxed);
+    }
+
     /// Begins to load the kernel's symbols on a thread of their own, if samples may be in it.
     pub fn expect_naming(&self) {
         let is_in_kernel = |attr: &Attr| {
@@ -245,6 +251,30 @@ impl Replay {
 
     /// The next items. A damaged recording gives all that comes before the damage, then the error.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
+        Ok(self.apply_round()?.map(|(batch, briefs)| self.resolve(batch, &briefs, |_| ()).0))
+    }
+
+    /// As [`Self::next_batch`], and does `work` while other threads walk that batch's stacks. Work on the batch
+    /// before may thus see the machine as it is after this one. With a pipe, which may make us wait, it is done first.
+    pub fn next_batch_beside<T>(
+        &mut self,
+        work: impl FnOnce(&Self) -> T,
+    ) -> (Result<Option<Batch>, Error>, T) {
+        if self.form == Form::Pipe {
+            let done = work(self);
+            return (self.next_batch(), done);
+        }
+        match self.apply_round() {
+            Ok(Some((batch, briefs))) => {
+                let (batch, done) = self.resolve(batch, &briefs, work);
+                (Ok(Some(batch)), done)
+            }
+            ended => (ended.map(|_| None), work(self)),
+        }
+    }
+
+    /// The first pass. It leaves the samples without frames.
+    fn apply_round(&mut self) -> Result<Option<(Batch, Briefs)>, Error> {
         let Some(message) = self.awaited.take().or_else(|| self.rounds.as_ref()?.recv().ok()) else {
             return self.fault.take().map_or(Ok(None), Err);
         };
@@ -285,11 +315,7 @@ impl Replay {
             self.position = self.position.max(chunk.offset_of(position));
         }
         batch.round = round;
-        self.resolve(&mut batch, &briefs);
-        if self.rounds.is_none() {
-            self.recall = Recall::default();
-        }
-        Ok(Some(batch))
+        Ok(Some((batch, briefs)))
     }
 
     fn stop(&mut self, fault: Option<dwell_format::Error>) {

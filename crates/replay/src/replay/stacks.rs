@@ -1,5 +1,6 @@
 //! The passes that give a batch's samples their frames and stacks.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError};
 
 use dwell_format::SampleType;
@@ -8,9 +9,9 @@ use rayon::prelude::*;
 use super::{Briefs, Replay};
 use crate::batch::Source;
 use crate::brief::{Brief, Stack};
-use crate::recall::Chain;
+use crate::recall::{Chain, Recall};
 use crate::walk::Walked;
-use crate::{Batch, Hit, Item};
+use crate::{Batch, FrameId, Hit, Item, StackId};
 
 /// How many samples are one piece of parallel work, if they have stack copies and if not.
 const PIECES: (usize, usize) = (32, 256);
@@ -18,36 +19,53 @@ const PIECES: (usize, usize) = (32, 256);
 const AHEAD: usize = 12;
 
 impl Replay {
-    pub(super) fn resolve(&mut self, batch: &mut Batch, briefs: &Briefs) {
+    /// Does `work` on this thread during the second pass.
+    pub(super) fn resolve<T>(
+        &mut self,
+        mut batch: Batch,
+        briefs: &Briefs,
+        work: impl FnOnce(&Self) -> T,
+    ) -> (Batch, T) {
         let (mut items, has_stacks) = (std::mem::take(&mut batch.items), self.options.max_stack > 0);
-        let plans = Plans { batch, briefs, has_stacks };
-        let (piece, mut walked) = self.walk_in_parallel(&items, plans);
+        self.options.intern_stacks &= !has_stacks || self.wants_digests.load(Ordering::Relaxed);
+        let plans = Plans { batch: &batch, briefs, has_stacks, recalls: self.options.intern_stacks };
+        let piece = self.piece(plans);
+        let (walked, done) = match piece {
+            Some(piece) => self.walk_in_parallel(&mut items, piece, plans, work),
+            None => (Vec::new(), work(self)),
+        };
+        (batch.addresses, batch.frames) = self.number(&mut items, plans, piece.unwrap_or(1), walked);
+        batch.items = items;
+        if self.rounds.is_none() || !self.options.intern_stacks {
+            self.recall.forget();
+        }
+        (batch, done)
+    }
+
+    /// The third pass. Returns the batch's addresses and frames.
+    fn number(
+        &mut self,
+        items: &mut [Item],
+        plans: Plans,
+        piece: usize,
+        mut walked: Vec<Walked>,
+    ) -> (Vec<u64>, Vec<FrameId>) {
+        let batch = plans.batch;
         let (mut addresses, mut single) = (Vec::new(), Walked::default());
         let count = if self.options.intern_stacks { 0 } else { walked.iter().map(Walked::frame_count).sum() };
         let mut frames = Vec::with_capacity(count);
         for index in 0..items.len() {
-            if let Some(Item::Sample(later)) = items.get(index + AHEAD)
-                && let Plan::Recall(chain) = plans.of(later)
-            {
-                self.recall.prefetch(&chain);
+            if let Some(Item::Sample(later @ Hit { stack: StackId::EMPTY, .. })) = items.get(index + AHEAD) {
+                plans.chain(later).inspect(|chain| self.recall.prefetch(chain));
             }
-            if let Some(Item::Sample(soon)) = items.get(index + AHEAD / 3)
-                && matches!(plans.of(soon), Plan::Recall(chain) if self.recall.get(&chain).is_none())
-            {
-                batch.prefetch(soon);
-            }
-            let Item::Sample(hit) = &mut items[index] else { continue };
+            let Item::Sample(hit @ Hit { stack: StackId::EMPTY, .. }) = &mut items[index] else { continue };
             let plan = plans.of(hit);
             let walked = match &plan {
                 Plan::Flat(brief) => {
                     hit.frame = self.resolver.frame(&mut self.tables, batch.moment(hit), brief.mode, hit.ip);
                     continue;
                 }
-                Plan::Recall(chain) if let Some(known) = self.recall.get(chain) => {
-                    (hit.frame, hit.stack) = known;
-                    continue;
-                }
-                Plan::Walk if !walked.is_empty() => &mut walked[index / piece],
+                _ if !walked.is_empty() => &mut walked[index / piece],
                 _ => {
                     let walker = self.walkers[0].get_mut().unwrap_or_else(PoisonError::into_inner);
                     walker.walk(batch, hit, &self.resolver, &self.tables, single.cleared());
@@ -68,34 +86,67 @@ impl Replay {
                 self.recall.insert(chain, hit.frame, hit.stack);
             }
         }
-        (batch.items, batch.addresses, batch.frames) = (items, addresses, frames);
+        (addresses, frames)
     }
 
-    /// Returns how many items a piece has, and the pieces. There are none if that wouldn't pay.
-    fn walk_in_parallel(&mut self, items: &[Item], plans: Plans) -> (usize, Vec<Walked>) {
+    /// How many items are one piece of parallel work, if that pays.
+    fn piece(&self, plans: Plans) -> Option<usize> {
         let has = |field| self.header.events.iter().any(|event| event.attr.sample_type.contains(field));
-        let piece = match () {
-            () if plans.has_stacks && has(SampleType::STACK_USER) => PIECES.0,
-            () if plans.has_stacks && has(SampleType::CALLCHAIN) && !self.options.intern_stacks => PIECES.1,
-            () => return (1, Vec::new()),
-        };
+        match () {
+            () if plans.has_stacks && has(SampleType::STACK_USER) => Some(PIECES.0),
+            () if plans.has_stacks && has(SampleType::CALLCHAIN) => Some(PIECES.1),
+            () => None,
+        }
+    }
+
+    fn walk_in_parallel<T>(
+        &mut self,
+        items: &mut [Item],
+        piece: usize,
+        plans: Plans,
+        work: impl FnOnce(&Self) -> T,
+    ) -> (Vec<Walked>, T) {
         self.walkers.resize_with(rayon::current_num_threads(), Mutex::default);
-        let Self { walkers, resolver, tables, .. } = &*self;
-        let walk_piece = |items: &[Item]| {
+        let (Self { walkers, resolver, tables, recall, .. }, mut pieces) = (&*self, Vec::new());
+        let walk_piece = |items: &mut [Item]| {
             let own = &walkers[rayon::current_thread_index().unwrap_or(0) % walkers.len()];
             let mut walker = own.lock().unwrap_or_else(PoisonError::into_inner);
             let mut walked = Walked::with_capacity(items.len());
+            if plans.recalls {
+                recall_stacks(items, plans, recall);
+            }
             for item in items {
-                if let Item::Sample(hit) = item
-                    && let Plan::Walk = plans.of(hit)
+                if let Item::Sample(hit @ Hit { stack: StackId::EMPTY, .. }) = item
+                    && !matches!(plans.of(hit), Plan::Flat(_))
                 {
-                    plans.batch.prefetch_after(hit);
+                    if !plans.recalls || plans.chain(hit).is_none() {
+                        plans.batch.prefetch_after(hit);
+                    }
                     walker.walk(plans.batch, hit, resolver, tables, &mut walked);
                 }
             }
             walked
         };
-        (piece, items.par_chunks(piece).map(walk_piece).collect())
+        let done = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| items.par_chunks_mut(piece).map(walk_piece).collect_into_vec(&mut pieces));
+            work(self)
+        });
+        (pieces, done)
+    }
+}
+
+/// Gives their stacks to the samples whose chains have been met, and begins to fetch the records of the rest.
+fn recall_stacks(items: &mut [Item], plans: Plans, recall: &Recall) {
+    for index in 0..items.len() {
+        if let Some(Item::Sample(later)) = items.get(index + AHEAD) {
+            plans.chain(later).inspect(|chain| recall.prefetch(chain));
+        }
+        let Item::Sample(hit) = &mut items[index] else { continue };
+        match plans.chain(hit).map(|chain| recall.get(&chain)) {
+            Some(Some(known)) => (hit.frame, hit.stack) = known,
+            Some(None) => plans.batch.prefetch(hit),
+            None => {}
+        }
     }
 }
 
@@ -113,9 +164,15 @@ struct Plans<'a> {
     batch: &'a Batch,
     briefs: &'a Briefs,
     has_stacks: bool,
+    recalls: bool,
 }
 
 impl<'a> Plans<'a> {
+    #[inline(always)]
+    fn chain(self, hit: &Hit) -> Option<Chain> {
+        if let Plan::Recall(chain) = self.of(hit) { Some(chain) } else { None }
+    }
+
     #[inline(always)]
     fn of(self, hit: &Hit) -> Plan<'a> {
         let Source::Round(index) = hit.source else { return Plan::Walk };
@@ -125,7 +182,9 @@ impl<'a> Plans<'a> {
         match brief.stack {
             _ if !self.has_stacks => Plan::Flat(brief),
             Stack::None => Plan::Flat(brief),
-            Stack::Chain(digest) if !view.depends_on_time() => Plan::Recall((digest, view.versions())),
+            Stack::Chain(digest) if self.recalls && !view.depends_on_time() => {
+                Plan::Recall((digest, view.versions()))
+            }
             _ => Plan::Walk,
         }
     }

@@ -10,6 +10,8 @@ use super::put::Put;
 use super::sieve::Line;
 use super::spot::{END_OF_INLINED, Spot, Style};
 
+/// Fewer frames are not worth describing on another thread.
+const PIECE: usize = 16;
 /// The length of a tab and an address.
 const LEAD: usize = 17;
 
@@ -98,7 +100,7 @@ impl Texts {
     fn make_wanted(&mut self, tables: &Tables, options: &Options) {
         let describe =
             |&frame: &FrameId| Spot::new(tables, tables.frame(frame)).describe(self.style, options);
-        let made: Vec<_> = self.wanted.par_iter().map(describe).collect();
+        let made: Vec<_> = self.wanted.par_iter().with_min_len(PIECE).map(describe).collect();
         for (frame, (text, is_last)) in self.wanted.drain(..).zip(made) {
             let (place, has_inlined) = (&mut self.places[frame.0 as usize], text.contains(&END_OF_INLINED));
             *place = Place {

@@ -1,98 +1,75 @@
 //! Formatting on every thread, and writing in order.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// How many items a thread formats before it writes. Their text should fit the processor's cache.
+/// How many items are formatted as one run. Their text should fit the processor's cache.
 const RUN: usize = 128;
 
-/// A buffer for each thread, kept from one batch to the next.
-pub(super) struct Buffers(Vec<Buffer>);
+/// With this many runs waiting the output is slow, and the thread that writes can do the rest alone.
+const MOST_WAITING: usize = 16;
 
-/// Its length changes with every word, so it must not share a line of the processor's cache with another.
+/// Room for runs, kept from one batch to the next.
 #[derive(Default)]
-#[repr(align(128))]
-struct Buffer(Mutex<Vec<u8>>);
+pub(super) struct Buffers(Mutex<Vec<Vec<u8>>>);
 
-impl Default for Buffers {
-    fn default() -> Self {
-        Self((0..rayon::current_num_threads()).map(|_| Buffer::default()).collect())
-    }
+/// The runs that are formatted, and wait for their turn.
+struct Queue<W> {
+    texts: BTreeMap<usize, Vec<u8>>,
+    turn: usize,
+    /// Absent while a thread is writing, and after a failure.
+    out: Option<W>,
+    failure: Option<io::Error>,
 }
 
 impl Buffers {
-    /// Writes the text of each item. A thread writes its own run when those before it are out, so one
-    /// thread's writing overlaps the others' formatting and no text waits in a queue.
+    /// Writes the text of each item. No thread waits for another: one that finishes a run early leaves it to be
+    /// written by the thread that has the run before.
     pub fn write<T: Sync>(
         &self,
         items: &[T],
         format: impl Fn(&T, &mut Vec<u8>) + Sync,
         out: impl Write + Send,
     ) -> io::Result<()> {
-        let (taken, turn_changed) = (AtomicUsize::new(0), Condvar::new());
-        let output = Mutex::new(Output { out, turn: 0, result: Ok(()) });
-        let work = |Buffer(buffer): &Buffer| {
-            let mut text = lock(buffer);
-            loop {
-                let turn = Turn {
-                    number: taken.fetch_add(1, Ordering::Relaxed),
-                    output: &output,
-                    turn_changed: &turn_changed,
-                };
-                let Some(run) = items.chunks(RUN).nth(turn.number) else { return };
+        let (runs, taken) = (items.chunks(RUN), AtomicUsize::new(0));
+        let queue = Mutex::new(Queue { texts: BTreeMap::new(), turn: 0, out: Some(out), failure: None });
+        let work = || {
+            let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Ordering::Relaxed));
+            for (number, run) in numbers.map_while(|number| Some((number, runs.clone().nth(number)?))) {
+                let mut text = lock(&self.0).pop().unwrap_or_default();
                 text.clear();
                 run.iter().for_each(|item| format(item, &mut text));
-                if !turn.write(&text) {
+                if !self.hand_in(number, text, &queue) {
                     return;
                 }
             }
         };
-        if items.len() <= RUN {
-            work(&self.0[0]);
-        } else {
-            rayon::broadcast(|thread| work(&self.0[thread.index()]));
-        }
-        let Output { mut out, result, .. } = output.into_inner().unwrap_or_else(PoisonError::into_inner);
-        result.and_then(|()| out.flush())
+        rayon::in_place_scope(|scope| {
+            (1..runs.len().min(rayon::current_num_threads())).for_each(|_| scope.spawn(|_| work()));
+            work();
+        });
+        let Queue { out, failure, .. } = queue.into_inner().unwrap_or_else(PoisonError::into_inner);
+        failure.map_or_else(|| out.map_or(Ok(()), |mut out| out.flush()), Err)
     }
-}
 
-struct Output<W> {
-    out: W,
-    /// The run that is to be written next.
-    turn: usize,
-    result: io::Result<()>,
-}
-
-/// One run's place in the order.
-struct Turn<'a, W> {
-    number: usize,
-    output: &'a Mutex<Output<W>>,
-    turn_changed: &'a Condvar,
-}
-
-impl<W: Write> Turn<'_, W> {
-    /// Waits for the turn and writes `text`. Tells whether all has gone well so far.
-    fn write(&self, text: &[u8]) -> bool {
-        let is_early = |output: &mut Output<W>| output.turn != self.number && output.result.is_ok();
-        let mut output =
-            self.turn_changed.wait_while(lock(self.output), is_early).unwrap_or_else(PoisonError::into_inner);
-        if output.result.is_ok() {
-            output.result = output.out.write_all(text);
-            output.turn += 1;
+    /// Queues a run, and writes those whose turn has come unless another thread is at it.
+    /// Tells whether to go on.
+    fn hand_in<W: Write>(&self, number: usize, text: Vec<u8>, shared: &Mutex<Queue<W>>) -> bool {
+        let mut queue = lock(shared);
+        queue.texts.insert(number, text);
+        while let Queue { texts, turn, out: out @ Some(_), .. } = &mut *queue
+            && let Some((text, mut out)) = texts.remove(turn).and_then(|text| Some((text, out.take()?)))
+        {
+            *turn += 1;
+            drop(queue);
+            let written = out.write_all(&text);
+            lock(&self.0).push(text);
+            queue = lock(shared);
+            (queue.out, queue.failure) = (written.is_ok().then_some(out), written.err());
         }
-        output.result.is_ok()
-    }
-}
-
-impl<W> Drop for Turn<'_, W> {
-    fn drop(&mut self) {
-        // Those who come later must not wait for ever for a thread that has died.
-        if std::thread::panicking() {
-            lock(self.output).result = Err(io::ErrorKind::Other.into());
-        }
-        self.turn_changed.notify_all();
+        queue.failure.is_none() && (queue.out.is_some() || queue.texts.len() < MOST_WAITING)
     }
 }
 

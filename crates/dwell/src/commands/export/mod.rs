@@ -77,10 +77,11 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
 
     let mut collector =
         Collector::new(Settings { detail, filter: session.filter.clone(), keeps_times: format.has_times() });
-    while let Some(batch) = session.next_batch() {
-        collector.add(&batch, session.replay.tables());
-        explainer = explainer.and_then(|mut it| it.add(&batch, &session.replay).is_ok().then_some(it));
-    }
+    session.each_batch(|batch, replay| {
+        collector.add(batch, replay.tables());
+        explainer.take_if(|explainer| explainer.add(batch, replay).is_err());
+        Ok(())
+    })?;
     let default = if format.explains() { Choice::Fullest } else { Choice::First };
     let (replay, profile) =
         (&session.replay, collector.finish(choice.as_ref().unwrap_or(&default), &session.replay));

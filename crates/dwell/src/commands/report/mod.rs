@@ -13,6 +13,7 @@ pub use call_graph::percentage;
 use dwell_analysis::histogram::Collector;
 use dwell_analysis::thread_counts::ThreadCounts;
 use dwell_format::{AttrFlags, Reader};
+use dwell_replay::Batch;
 use dwell_tui::Styles;
 use dwell_views::{header, report};
 use options::Options;
@@ -43,12 +44,19 @@ fn profile(options: Options, reader: Reader) -> Result<()> {
     ensure!(has_counts || !thread_counts, "-T needs a recording with counts for each thread; record with -s");
     settings.filter = session.filter.clone();
     let mut collector = Collector::new(settings, &session.replay)?;
-    if collector.ignores_stacks() {
-        session.replay.skip_stacks();
-    }
-    while let Some(batch) = session.next_batch() {
-        collector.add(&batch, &mut session.replay);
-        counts.iter_mut().for_each(|counts| counts.add(&batch));
+    collector.economize(&mut session.replay);
+    let mut count = |batch: &Batch| counts.iter_mut().for_each(|counts| counts.add(batch));
+    if collector.counts_branches() {
+        while let Some(batch) = session.next_batch() {
+            collector.add(&batch, &mut session.replay);
+            count(&batch);
+        }
+    } else {
+        session.each_batch(|batch, replay| {
+            collector.add_samples(batch, replay);
+            count(batch);
+            Ok(())
+        })?;
     }
     style.children = collector.settings().has_children();
     let summed = collector.finish(&session.replay);

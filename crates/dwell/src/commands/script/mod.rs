@@ -67,16 +67,11 @@ fn each_batch(
     session: &mut Session,
     mut write: impl FnMut(&Batch, &Replay) -> Result<(), script::Error>,
 ) -> Result<()> {
-    while let Some(batch) = session.next_batch() {
-        match write(&batch, &session.replay) {
-            // Bare, so that it is known for a reader that has left.
-            Err(script::Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
-                return Err(error.into());
-            }
-            result => result?,
-        }
-    }
-    Ok(())
+    session.each_batch(|batch, replay| match write(batch, replay) {
+        // Bare, so that it is known for a reader that has left.
+        Err(script::Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Err(error.into()),
+        result => Ok(result?),
+    })
 }
 
 fn announce(files: &EventFiles) -> Result<()> {
