@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dwell_analysis::call_tree::Threshold;
-use dwell_analysis::histogram::{Collector, Direction, Measure, Place, Report, Row, Settings, Value, Wishes};
+use dwell_analysis::histogram::{
+    Collector, Direction, Grain, Measure, Place, Report, Row, Settings, Value, Wishes,
+};
 use dwell_format::attr::{kind, software};
 use dwell_format::features::CpuCounts;
 use dwell_format::{
@@ -50,8 +52,10 @@ fn replayed(header: &Header, records: &[u8], settings: Settings) -> Report {
 
     let mut replay = Replay::new(Reader::open(file.path()).unwrap(), Options::default()).unwrap();
     let mut collector = Collector::new(settings, &replay).unwrap();
-    while let Some(batch) = replay.next_batch().unwrap() {
-        collector.add(&batch, &mut replay);
+    collector.economize(&mut replay);
+    let mut next = replay.next_batch().unwrap();
+    while let Some(batch) = next {
+        next = replay.next_batch_beside(|replay| collector.add_samples(&batch, replay)).0.unwrap();
     }
     collector.finish(&replay)
 }
@@ -91,8 +95,9 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn a_row_sums_each_of_its_samples_once(samples in samples()) {
-        let rows = &report(&samples, by_thread_and_address(false)).histograms[0].rows;
+    fn a_row_sums_each_of_its_samples_once(samples in samples(), has_graphs: bool) {
+        let settings = Settings { graphs: has_graphs.then_some(Grain::Function), ..by_thread_and_address(false) };
+        let rows = &report(&samples, settings).histograms[0].rows;
         let found = Vec::from_iter(rows.iter().map(|row| ((number(&row.values[0]), number(&row.values[1])), sums(row))));
         prop_assert!(found.is_sorted_by(|above, below| above.1.0 >= below.1.0));
         prop_assert_eq!(found.len(), expected_sums(&samples).len());
@@ -122,6 +127,17 @@ proptest! {
             prop_assert!(paths.iter().all(|(path, _)| path.iter().any(|&id| report.graphs.label(id).place == own)));
         }
     }
+}
+
+#[test]
+fn sums_hold_when_stacks_prove_too_many_to_keep() {
+    let stack = |number: u64| Vec::from_iter((0..6).map(|digit| 1 + number / 9_u64.pow(digit) % 9));
+    let samples =
+        Vec::from_iter((0..170_000).map(|number| (1 + number as i32 % 3, 1 + number % 7, stack(number))));
+    let report = report(&samples, Settings { graphs: None, ..by_thread_and_address(false) });
+    let rows = report.histograms[0].rows.iter();
+    let found = rows.map(|row| ((number(&row.values[0]), number(&row.values[1])), sums(row)));
+    assert_eq!(BTreeMap::from_iter(found), expected_sums(&samples));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 /* Copies of a thread's user registers and stack, for unwinding in user space.
  *
- * A stack is read in aligned pieces, none of which crosses a page. Any page may be absent: the stack may
- * end early, or hold a buffer that was never touched, with the callers' frames beyond it.
+ * Any page of a stack may be absent: it may end early, or hold a buffer that was never touched, with the
+ * callers' frames beyond it. So what can't be read at once is read in aligned pieces, none of which crosses a page.
  */
 #pragma once
 
@@ -82,6 +82,17 @@ INLINE void plan_copy(struct user_state *state, struct task_struct *task)
 INLINE void copy_part(u8 *to, const u32 index, struct user_state *state, struct task_struct *task,
                       const bool remote)
 {
+    /* A read costs more than its bytes do. */
+    if (!remote && !ONCE(state->unread)) {
+        u64 bytes = (u64)(ONCE(state->pieces) - index * PIECES_PER_PART) * PIECE_BYTES;
+        if (index * PIECES_PER_PART >= ONCE(state->pieces))
+            return;
+        OPAQUE(bytes);
+        if (bytes > PART_BYTES)
+            bytes = PART_BYTES;
+        if (!read_user(to, bytes, (state->registers.sp & -(u64)PIECE_BYTES) + index * PART_BYTES))
+            return;
+    }
 #pragma unroll
     for (u32 i = 0; i < PIECES_PER_PART; i++, to += PIECE_BYTES) {
         const u32 piece = index * PIECES_PER_PART + i;

@@ -179,10 +179,10 @@ impl Dsos {
         self.shared_binary(id).map(Arc::as_ref)
     }
 
-    /// Begins to load a binary's symbols, and perhaps its source lines, on another thread.
-    pub fn load_early(&self, id: DsoId, with_source: bool) {
+    /// Begins to load a binary's symbols, and the source lines around some offsets, on another thread.
+    pub(crate) fn load_early(&self, id: DsoId, offsets: Vec<u64>) {
         if let Some(binary) = self.shared_binary(id).cloned() {
-            rayon::spawn(move || binary.load(with_source));
+            rayon::spawn(move || binary.load(&offsets));
         }
     }
 

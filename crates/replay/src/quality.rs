@@ -3,6 +3,7 @@
 use dwell_format::{Body, Misc, Nanos, Skipped};
 use dwell_symbols::Missing;
 use hashbrown::HashMap;
+use rayon::prelude::*;
 
 use crate::{DsoId, FrameId, Tables};
 
@@ -104,13 +105,16 @@ impl Tables {
     /// Those of the binaries whose names were asked for that left frames unnamed, worst first.
     pub fn unnamed(&self) -> Vec<Unnamed<'_>> {
         let mut all = HashMap::new();
-        for id in (0..self.frame_count() as u32).map(FrameId) {
-            let Some(dso) = self.frame(id).dso else { continue };
-            let Some(outcome) = self.machine().dsos().outcome(dso) else { continue };
+        let judge = |id| {
+            let dso = self.frame(FrameId(id)).dso?;
+            Some((dso, self.machine().dsos().outcome(dso)?, self.function_of(FrameId(id)).is_none()))
+        };
+        let frames = (0..self.frame_count() as u32).into_par_iter().with_min_len(1024);
+        for (dso, outcome, is_unnamed) in Vec::from_par_iter(frames.filter_map(judge)) {
             let entry =
                 all.entry(dso).or_insert(Unnamed { dso, unnamed: 0, frames: 0, cause: outcome.err() });
             entry.frames += 1;
-            entry.unnamed += usize::from(self.function_of(id).is_none());
+            entry.unnamed += usize::from(is_unnamed);
         }
         let mut unnamed: Vec<_> = all.into_values().filter(|entry| entry.unnamed > 0).collect();
         unnamed.sort_by_key(|entry| (std::cmp::Reverse(entry.unnamed), entry.dso));

@@ -137,7 +137,7 @@ impl Resolver {
         if let Some(function) = frame.time.and_then(|_| tables.function_at(frame)) {
             frame.time = *self.generated.entry(function.id).or_insert(frame.time);
         }
-        let (id, key) = (tables.intern_frame(frame), AddressKey::new(at.view, mode, address));
+        let (id, key) = (tables.intern_frame(frame, address), AddressKey::new(at.view, mode, address));
         let is_in_file = frame.dso.is_some_and(|dso| tables.dso(dso).kind == DsoKind::File);
         if key.version != 0 && !is_in_file && !(at.view.depends_on_time() && frame.offset == address) {
             if self.addresses.len() == MAX_ADDRESSES {

@@ -6,8 +6,8 @@ use dwell_format::CpuMode;
 
 use crate::{DsoId, Frame};
 
-/// How many mappings a page of a [`Space`] holds before it is split.
-const PAGE: usize = 128;
+/// How many entries a page of a [`Space`] holds before it is split. Small ones make tests reach every level.
+const PAGE: usize = if cfg!(test) { 4 } else { 48 };
 
 /// A range of addresses, and what it shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,11 +38,11 @@ impl Mapping {
 
 /// An address space at one moment. A clone is cheap and never changes.
 ///
-/// Mappings are sorted, disjoint, and kept in pages that versions share, so that a change to a
-/// space which samples still refer to copies one page and not all mappings.
+/// Mappings are sorted, disjoint, and kept in a tree of pages that versions share, so that a change
+/// to a space which samples still refer to copies one page of each level and not all mappings.
 #[derive(Clone, Debug, Default)]
 pub struct Space {
-    pages: Arc<Vec<Arc<Vec<Mapping>>>>,
+    root: Option<Page>,
     version: u32,
     jitdump: Option<DsoId>,
     pub(crate) is_narrow: bool,
@@ -61,8 +61,16 @@ impl Space {
 
     /// The mapping that holds `address`.
     pub fn find(&self, address: u64) -> Option<&Mapping> {
-        let page = self.pages.get(self.page_of(address))?;
-        page.get(page.partition_point(|mapping| mapping.end <= address)).filter(|it| it.start <= address)
+        let mut page = self.root.as_ref()?;
+        loop {
+            match page {
+                Page::Upper(pages) => page = &pages.get(pages.partition_point(|it| it.0 <= address))?.1,
+                Page::Lowest(mappings) => {
+                    let first = mappings.get(mappings.partition_point(|it| it.end <= address));
+                    return first.filter(|mapping| mapping.start <= address);
+                }
+            }
+        }
     }
 
     /// The address that a frame has here. That is its offset unless it is in a user's file.
@@ -78,7 +86,14 @@ impl Space {
 
     /// The mappings, lowest first.
     pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
-        self.pages.iter().flat_map(|page| page.iter())
+        let mut pending = Vec::from_iter(&self.root);
+        let next_lowest = move || loop {
+            match pending.pop()? {
+                Page::Upper(pages) => pending.extend(pages.iter().rev().map(|(_, page)| page)),
+                Page::Lowest(mappings) => return Some(&mappings[..]),
+            }
+        };
+        std::iter::from_fn(next_lowest).flatten()
     }
 
     /// The file in which the process describes the code that it generates.
@@ -99,31 +114,65 @@ impl Space {
         self.replace(start, end, None, version);
     }
 
-    /// The first page that reaches past `address`.
-    fn page_of(&self, address: u64) -> usize {
-        self.pages.partition_point(|page| page.last().is_some_and(|last| last.end <= address))
-    }
-
     fn replace(&mut self, start: u64, end: u64, new: Option<Mapping>, version: u32) {
         if start >= end {
             return;
         }
-        let first = self.page_of(start).min(self.pages.len().saturating_sub(1));
-        let touched = first..(self.page_of(end) + 1).min(self.pages.len());
-        let old = || self.pages[touched.clone()].iter().flat_map(|page| page.iter().copied());
-        let below =
-            old().take_while(|it| it.start < start).map(|it| Mapping { end: it.end.min(start), ..it });
-        let above = old().filter(|it| it.end > end).map(|it| {
-            let cut = end.saturating_sub(it.start);
-            let recorded_offset = it.recorded_offset.wrapping_add(cut);
-            Mapping { start: it.start + cut, offset: it.offset.wrapping_add(cut), recorded_offset, ..it }
-        });
-        let mappings: Vec<_> = below.chain(new).chain(above).collect();
-        let size = if mappings.len() > PAGE { PAGE / 2 + 1 } else { PAGE };
-        Arc::make_mut(&mut self.pages)
-            .splice(touched, mappings.chunks(size).map(|page| Arc::new(page.to_vec())));
-        self.version = version;
+        let mut pages = self.root.take().unwrap_or(Page::Lowest(Arc::new([]))).replaced(start, end, new);
+        while pages.len() > 1 {
+            pages = paged(&pages, |entry| entry.0, Page::Upper);
+        }
+        (self.root, self.version) = (pages.pop().map(|(_, page)| page), version);
     }
+}
+
+/// It is never empty.
+#[derive(Clone, Debug)]
+enum Page {
+    Lowest(Arc<[Mapping]>),
+    /// Each with the end of its last mapping.
+    Upper(Arc<[(u64, Page)]>),
+}
+
+impl Page {
+    /// The pages that take its place when a range is cleared, and `new` is put there.
+    fn replaced(&self, start: u64, end: u64, mut new: Option<Mapping>) -> Vec<(u64, Self)> {
+        match self {
+            Self::Lowest(old) => {
+                let below = old
+                    .iter()
+                    .take_while(|it| it.start < start)
+                    .map(|&it| Mapping { end: it.end.min(start), ..it });
+                let above = old.iter().filter(|it| it.end > end).map(|&it| {
+                    let cut = end.saturating_sub(it.start);
+                    let recorded_offset = it.recorded_offset.wrapping_add(cut);
+                    Mapping {
+                        start: it.start + cut,
+                        offset: it.offset.wrapping_add(cut),
+                        recorded_offset,
+                        ..it
+                    }
+                });
+                paged(&Vec::from_iter(below.chain(new).chain(above)), |mapping| mapping.end, Self::Lowest)
+            }
+            Self::Upper(old) => {
+                let [first, last] =
+                    [start, end].map(|at| old.partition_point(|it| it.0 <= at).min(old.len() - 1));
+                let mut pages = old[..first].to_vec();
+                pages.extend(
+                    old[first..=last].iter().flat_map(|(_, page)| page.replaced(start, end, new.take())),
+                );
+                pages.extend_from_slice(&old[last + 1..]);
+                paged(&pages, |entry| entry.0, Self::Upper)
+            }
+        }
+    }
+}
+
+/// As few pages as hold `entries`, with room to grow if one won't.
+fn paged<T: Clone>(entries: &[T], end: fn(&T) -> u64, page: fn(Arc<[T]>) -> Page) -> Vec<(u64, Page)> {
+    let size = if entries.len() > PAGE { PAGE / 2 + 1 } else { PAGE };
+    entries.chunks(size).map(|own| (end(&own[own.len() - 1]), page(own.into()))).collect()
 }
 
 #[cfg(test)]
@@ -154,6 +203,8 @@ mod tests {
             }
             for (space, truth) in versions.into_iter().chain([(space, truth)]) {
                 let found = (0..4000).map(|address| space.find(address).map(|it| (it.dso, it.offset_of(address))));
+                let listed = space.mappings().flat_map(|it| (it.start..it.end).map(|at| (it.dso, it.offset_of(at))));
+                prop_assert!(listed.eq(truth.iter().flatten().copied()));
                 prop_assert_eq!(found.collect::<Vec<_>>(), truth);
             }
         }

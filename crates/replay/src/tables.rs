@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 
 use crate::intern::Slices;
 use crate::spans::Spot;
-use crate::{CommId, Dso, DsoId, Machine};
+use crate::{CommId, Dso, DsoId, Machine, Mapping, Space};
 
 /// A frame's number in [`Tables`], counting from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,6 +80,8 @@ pub struct Function<'a> {
 pub struct Tables {
     pub(crate) machine: Machine,
     frames: Vec<Frame>,
+    /// The address at which each was first met.
+    addresses: Vec<u64>,
     /// Most frames are in the first of these, and the rest in the second.
     spot_ids: HashMap<Spot, FrameId>,
     frame_ids: HashMap<Frame, FrameId>,
@@ -103,6 +105,7 @@ impl Tables {
         Self {
             machine,
             frames: Vec::new(),
+            addresses: Vec::new(),
             spot_ids: HashMap::new(),
             frame_ids: HashMap::new(),
             stacks,
@@ -145,6 +148,13 @@ impl Tables {
     #[inline]
     pub fn frame(&self, id: FrameId) -> Frame {
         self.frames[id.0 as usize]
+    }
+
+    /// As [`Space::address_of`], but with no search where the frame is where it was first met.
+    pub fn address_in(&self, id: FrameId, space: &Space) -> u64 {
+        let (frame, first) = (self.frame(id), self.addresses[id.0 as usize]);
+        let is_there = |it: &Mapping| Some(it.dso) == frame.dso && it.offset_of(first) == frame.offset;
+        if space.find(first).is_some_and(is_there) { first } else { space.address_of(frame) }
     }
 
     /// A stack's frames, leaf first.
@@ -201,9 +211,10 @@ impl Tables {
         self.spot_ids.get(&spot).copied()
     }
 
-    pub(crate) fn intern_frame(&mut self, frame: Frame) -> FrameId {
+    pub(crate) fn intern_frame(&mut self, frame: Frame, address: u64) -> FrameId {
         let add = || {
             self.frames.push(frame);
+            self.addresses.push(address);
             FrameId(self.frames.len() as u32 - 1)
         };
         match Spot::of(frame) {

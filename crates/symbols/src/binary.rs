@@ -105,10 +105,10 @@ impl Binary {
         self.source().map_or_else(Vec::new, |source| source.frames_at(address))
     }
 
-    /// Does now what the first lookup of a symbol would, and perhaps that of a source position.
-    pub fn load(&self, with_source: bool) {
-        if !self.table().is_empty() && with_source {
-            self.source();
+    /// Does now what the first lookup of a symbol would, and those of the source at these file offsets.
+    pub fn load(&self, offsets: &[u64]) {
+        if !self.table().is_empty() {
+            offsets.iter().filter_map(|&at| self.address_of(at)).for_each(|at| _ = self.source_at(at));
         }
     }
 

@@ -56,6 +56,20 @@ struct Below {
     latency: u64,
 }
 
+impl Below {
+    /// False if that bucket has been added already.
+    #[inline(always)]
+    fn add(&mut self, Self { latest, period, latency }: Self) -> bool {
+        let is_new = self.latest != latest;
+        if is_new {
+            let (period, latency) =
+                (self.period.saturating_add(period), self.latency.saturating_add(latency));
+            *self = Self { latest, period, latency };
+        }
+        is_new
+    }
+}
+
 /// What is known of a site's part.
 #[derive(Clone, Copy)]
 enum Recent {
@@ -116,32 +130,25 @@ impl Parts {
     }
 
     pub fn add(&mut self, addend: Addend) {
-        let Addend { bucket, index, chain, sites, naming: Naming { tables, settings } } = addend;
+        let Addend { bucket, chain, sites, naming: Naming { tables, settings }, .. } = addend;
         self.recent.resize(sites.all().len(), Recent::Unmet);
         self.added += 1;
-        let (added, period, latency) = (self.added, bucket.weight.period, bucket.latency);
-        let is_detailed = settings.is_browsed || index.is_some();
-        let charge = |parts: &mut Self, part: usize, skipped: usize| {
-            let below = &mut parts.below[part];
-            if std::mem::replace(&mut below.latest, added) == added {
-                return;
-            }
-            below.period = below.period.saturating_add(period);
-            below.latency = below.latency.saturating_add(latency);
-            if is_detailed {
-                parts.list[part].detail(&addend, skipped);
-            }
-        };
+        let own = Below { latest: self.added, period: bucket.weight.period, latency: bucket.latency };
+        let is_detailed = settings.is_browsed || addend.index.is_some();
         if let Some(part) = self.part(&addend, bucket.site, 0) {
             let mode = tables.frame(sites[bucket.site].frame).mode;
-            self.list[part].sums.add_own(bucket.weight, latency, mode);
-            charge(self, part, 0);
+            self.list[part].sums.add_own(bucket.weight, bucket.latency, mode);
+            if self.below[part].add(own) && is_detailed {
+                self.list[part].detail(&addend, 0);
+            }
         }
-        if settings.has_children() {
-            for (skipped, &site) in chain.iter().enumerate() {
-                if let Some(part) = self.part(&addend, site, skipped + 1) {
-                    charge(self, part, skipped);
-                }
+        let callers = if settings.has_children() { chain } else { &[] };
+        for (skipped, &site) in callers.iter().enumerate() {
+            if let Some(part) = self.part(&addend, site, skipped + 1)
+                && self.below[part].add(own)
+                && is_detailed
+            {
+                self.list[part].detail(&addend, skipped);
             }
         }
     }
@@ -194,6 +201,7 @@ impl Parts {
 
 impl Part {
     /// Notes what a browser and call graphs need of a bucket that has `skipped` sites before this part's.
+    #[inline(never)]
     fn detail(&mut self, &Addend { bucket, index, chain, naming, .. }: &Addend, skipped: usize) {
         if naming.settings.is_browsed {
             self.votes.add(Votes(bucket.thread, bucket.weight.period));

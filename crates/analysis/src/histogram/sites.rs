@@ -46,21 +46,46 @@ pub(super) struct Site {
     branch_address: Option<i64>,
 }
 
-/// The sites that a frame of a stack stands for, innermost first. None for a frame with no name.
+/// Several sites, innermost first.
 type Expansion = Range<u32>;
+
+/// The sites that a frame of a stack stands for.
+#[derive(Clone, Copy)]
+enum Expanded {
+    Unknown,
+    One(SiteId),
+    Several {
+        start: u32,
+        end: u32,
+    },
+    /// With its site in the address space that it was last met in, whose version that is.
+    Unnamed(SiteId, u32),
+    /// It has no name, and has been met in no address space.
+    NeverPlaced,
+}
+
+impl Expanded {
+    fn of(expansion: Option<Expansion>) -> Self {
+        match expansion {
+            Some(Range { start, end }) if end - start == 1 => Self::One(SiteId(start)),
+            Some(Range { start, end }) => Self::Several { start, end },
+            None => Self::NeverPlaced,
+        }
+    }
+}
 
 type Name = Arc<[u8]>;
 
 /// The sites so far.
 #[derive(Clone, Default)]
 pub(super) struct Sites {
-    tells_lines_apart: bool,
+    pub tells_lines_apart: bool,
     /// By function, and the names that are inlined there. Empty if lines are told apart.
     alike: HashMap<(FunctionId, Vec<Name>), Expansion>,
     list: Vec<Site>,
     /// By frame.
     sampled: Vec<Option<SiteId>>,
-    expansions: Vec<Option<Expansion>>,
+    expansions: Vec<Expanded>,
     /// As in perf, a stack's frame with no name goes by its address in the process.
     unnamed: HashMap<(FrameId, u64), SiteId>,
     branch_ends: HashMap<(FrameId, u64), SiteId>,
@@ -157,23 +182,42 @@ impl Sites {
         naming: Naming,
         out: &mut Vec<SiteId>,
     ) -> bool {
+        self.expansions.resize(naming.tables.frame_count(), Expanded::Unknown);
         let mut has_addresses = false;
         for &frame in frames {
-            let expansion = match slot(&mut self.expansions, frame) {
-                Some(expansion) => expansion.clone(),
-                None => self.new_expansion(frame, naming),
-            };
-            if expansion.len() == 1 {
-                out.push(SiteId(expansion.start));
-            } else if !expansion.is_empty() {
-                out.extend(expansion.map(SiteId));
-            } else if !naming.settings.hide_unresolved {
-                let address = space.address_of(naming.tables.frame(frame));
-                has_addresses |= naming.tables.frame(frame).mode == CpuMode::User;
-                out.push(self.unnamed(frame, address, naming));
+            match self.expansions[frame.0 as usize] {
+                Expanded::One(site) => out.push(site),
+                Expanded::Unnamed(site, version) if version == space.version() => {
+                    has_addresses = true;
+                    out.push(site);
+                }
+                _ => has_addresses |= self.expand_other(frame, space, naming, out),
             }
         }
         has_addresses
+    }
+
+    #[inline(never)]
+    fn expand_other(&mut self, frame: FrameId, space: &Space, naming: Naming, out: &mut Vec<SiteId>) -> bool {
+        let index = frame.0 as usize;
+        if let Expanded::Unknown = self.expansions[index] {
+            let named = |function| self.named(frame, &function, inlined_at(frame, &function, naming), naming);
+            self.expansions[index] = Expanded::of(naming.tables.function_of(frame).map(named));
+        }
+        match self.expansions[index] {
+            Expanded::One(site) => out.push(site),
+            Expanded::Several { start, end } => out.extend((start..end).map(SiteId)),
+            _ if naming.settings.hide_unresolved => {}
+            _ => {
+                let site = self.unnamed(frame, naming.tables.address_in(frame, space), naming);
+                let is_of_space = naming.tables.frame(frame).mode == CpuMode::User;
+                self.expansions[index] =
+                    if is_of_space { Expanded::Unnamed(site, space.version()) } else { Expanded::One(site) };
+                out.push(site);
+                return is_of_space;
+            }
+        }
+        false
     }
 
     fn unnamed(&mut self, frame: FrameId, address: u64, naming: Naming) -> SiteId {
@@ -183,14 +227,6 @@ impl Sites {
         let site = self.push(frame, Place::Address(address.cast_signed()), 0, naming);
         self.unnamed.insert((frame, address), site);
         site
-    }
-
-    #[inline(never)]
-    fn new_expansion(&mut self, frame: FrameId, naming: Naming) -> Expansion {
-        let expansion = naming.tables.function_of(frame).map_or(0..0, |function| {
-            self.named(frame, &function, inlined_at(frame, &function, naming), naming)
-        });
-        slot(&mut self.expansions, frame).insert(expansion).clone()
     }
 
     /// Names all new frames in parallel. That pays if nearly all will be needed, `in_stacks` or else as sampled.
@@ -212,15 +248,16 @@ impl Sites {
             .with_min_len(PIECE)
             .map(|(id, it)| (id, tables.name_of(it).into()));
         self.names.extend(Vec::<(FunctionId, Name)>::from_par_iter(named));
+        self.expansions.resize(count as usize, Expanded::Unknown);
         for (frame, described) in frames.map(FrameId).zip(described) {
-            let Some((function, inlined)) = described else { continue };
-            let is_bare = inlined.is_empty();
-            let expansion = self.named(frame, &function, inlined, naming);
-            if is_bare {
-                slot(&mut self.sampled, frame).get_or_insert(SiteId(expansion.start));
+            let expansion =
+                described.map(|(function, inlined)| self.named(frame, &function, inlined, naming));
+            let expanded = Expanded::of(expansion);
+            if let Expanded::One(site) = expanded {
+                slot(&mut self.sampled, frame).get_or_insert(site);
             }
-            if in_stacks {
-                slot(&mut self.expansions, frame).get_or_insert(expansion);
+            if in_stacks && let known @ Expanded::Unknown = &mut self.expansions[frame.0 as usize] {
+                *known = expanded;
             }
         }
     }

@@ -13,7 +13,7 @@ const CHILDREN: &str = "report --stdio --children -g none";
 const HEADING: &str = "| Recording | Command | perf | dwell | Faster | Memory | Above the floor | Same lines |\n\
     |---|---|---|---|---|---|---|---|";
 /// The rest are where perf is wrong, as the compatibility page lists.
-const LEAST_AGREEMENT: f64 = 0.5;
+const LEAST_AGREEMENT: f64 = 0.9;
 
 /// The six rows that the project is measured by.
 pub fn main(bench: &Bench) -> Result<()> {
@@ -65,22 +65,26 @@ pub fn hard(bench: &Bench) -> Result<()> {
 
 /// Ten times the samples, processes and mappings, and less memory than the file has bytes.
 pub fn growth(bench: &Bench) -> Result<()> {
-    let measure = |Recording { file, description }: Recording, wrapper: &str| {
+    let measure = |Recording { file, description }: Recording, wrapper: &str, before: Option<Cost>| {
         let [costs] = in_turn(5, &[()], |()| bench.cost(&format!("{wrapper} dwell {CHILDREN} -i {file}")))?;
-        println!("| {description} | {} |", Cost::median(&costs));
-        anyhow::Ok(())
+        let cost = Cost::median(&costs);
+        let factor = before.map(|before| format!("{:.1}x", cost.seconds / before.seconds));
+        println!("| {description} | {cost} | {} |", factor.unwrap_or_default());
+        anyhow::Ok(Some(cost))
     };
-    println!("| Recording | `{CHILDREN}` |\n|---|---|");
-    for samples in [300_000, 3_000_000] {
-        measure(Chains { samples, ..Chains::USUAL }.record(bench, "perf.data", "call chains")?, "")?;
-    }
+    println!("| Recording | `{CHILDREN}` | Beside the row above |\n|---|---|---|");
+    let chains = |samples| Chains { samples, ..Chains::USUAL }.record(bench, "perf.data", "call chains");
+    let few = measure(chains(300_000)?, "", None)?;
+    let many = measure(chains(3_000_000)?, "", few)?;
     let limited =
         Recording { file: "perf.data", description: "The same, uncached, in a cgroup of 200 MB".into() };
-    measure(limited, &format!("bash {} 200M perf.data", bench.copy("limited.sh")?))?;
-    let sizes = [(2_000, 10), (20_000, 10), (10, 5_000), (10, 50_000)];
-    sizes
-        .into_iter()
-        .try_for_each(|(processes, each)| measure(recordings::mappings(bench, processes, each)?, ""))
+    measure(limited, &format!("bash {} 200M perf.data", bench.copy("limited.sh")?), many)?;
+    for sizes in [[(2_000, 10), (20_000, 10)], [(10, 5_000), (10, 50_000)]] {
+        sizes.into_iter().try_fold(None, |before, (processes, each)| {
+            measure(recordings::mappings(bench, processes, each)?, "", before)
+        })?;
+    }
+    Ok(())
 }
 
 /// Prints a row of [`HEADING`], and returns how many times faster dwell is.

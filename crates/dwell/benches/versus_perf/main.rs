@@ -1,7 +1,7 @@
 //! Measures dwell beside perf, in turn on the same inputs, and prints the ratios.
 //!
 //! ```text
-//! REFERENCE_PERF=/path/to/perf cargo bench -p dwell [PART...]
+//! REFERENCE_PERF=/path/to/perf cargo versus-perf [PART...]
 //! ```
 
 mod analysis;

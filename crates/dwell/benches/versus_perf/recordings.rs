@@ -1,6 +1,6 @@
 //! The recordings that are analysed. perf makes them all.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::bench::Bench;
 
@@ -61,6 +61,9 @@ pub fn calls(bench: &Bench) -> Result<Recording> {
 
 /// dwell itself, at work on another recording.
 pub fn rust(bench: &Bench, input: &Recording) -> Result<Recording> {
+    bench
+        .run("! readelf -p .comment dwell | grep LLD")
+        .context("perf can't unwind what lld has linked: run the benchmark as `cargo versus-perf`")?;
     let work = format!("dwell export -i {} -o out.parquet", input.file);
     let samples = record(bench, "rust", "-e cpu-clock -F 10000 -m 8M --call-graph dwarf", &work)?;
     described(bench, "rust", samples, "stack copies of dwell itself")

@@ -7,13 +7,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use dwell_format::checkpoint::path_beside;
 use dwell_format::{Form, Nanos, Reader, SampleType};
-use dwell_replay::{Batch, Filter, Hit, Replay, is_off_cpu};
+use dwell_replay::{Batch, Filter, Hit, Replay, Tables, is_off_cpu};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Input, warnings};
 
 /// Work that takes less shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(500);
+
+/// How many batches may be read ahead. Each keeps up to 8 MB of the file in memory.
+const MOST_AHEAD: usize = 12;
 
 /// A command's replay.
 ///
@@ -23,6 +26,7 @@ pub struct Session {
     pub replay: Replay,
     pub filter: Filter,
     name: String,
+    ahead: Vec<Batch>,
     fault: Option<dwell_replay::Error>,
     /// Whether `--time` has left out summed waits.
     lacks_sums: bool,
@@ -52,6 +56,7 @@ impl Session {
             replay,
             filter,
             name,
+            ahead: Vec::new(),
             fault: None,
             lacks_sums: false,
             size,
@@ -76,8 +81,21 @@ impl Session {
         self.note(next)
     }
 
+    /// Replays the start of a file for [`Self::each_batch`], for as long as naming would only wait.
+    pub fn read_ahead(&mut self, mut look: impl FnMut(&Tables)) {
+        while self.ahead.len() < MOST_AHEAD
+            && *self.replay.form() != Form::Pipe
+            && self.replay.tables().machine().dsos().awaits_kernel()
+            && let Some(batch) = self.next_batch()
+        {
+            self.ahead.push(batch);
+            look(self.replay.tables());
+        }
+    }
+
     /// Gives `take` each batch, while the stacks of the next are walked.
     pub fn each_batch(&mut self, mut take: impl FnMut(&Batch, &Replay) -> Result<()>) -> Result<()> {
+        self.ahead.drain(..).try_for_each(|batch| take(&batch, &self.replay))?;
         let mut next = self.next_batch();
         while let Some(batch) = next {
             let (later, taken) = self.replay.next_batch_beside(|replay| take(&batch, replay));

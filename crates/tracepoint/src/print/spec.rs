@@ -92,6 +92,9 @@ pub(super) fn write_decimal(value: impl itoa::Integer + TryInto<u8> + Copy, out:
 #[inline]
 pub(super) fn write_hex(value: u64, out: &mut Vec<u8>) {
     const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
+    if value < 16 {
+        return out.push(DIGITS[value as usize]);
+    }
     // Eight digits are worked out and copied at once, then the spare ones dropped: a fixed
     // amount of work with no branch is faster than a loop of unpredictable length.
     let eight = |half: u64| {
@@ -101,7 +104,7 @@ pub(super) fn write_hex(value: u64, out: &mut Vec<u8>) {
         let letters = ((nibbles + 6 * EACH_BYTE) >> 4) & EACH_BYTE;
         (nibbles + u64::from(b'0') * EACH_BYTE + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
     };
-    let count = value.max(1).ilog2() / 4 + 1;
+    let count = value.ilog2() / 4 + 1;
     let (first, end) = (value << (64 - 4 * count), out.len() + count as usize);
     out.extend_from_slice(&eight(first >> 32));
     if count > 8 {

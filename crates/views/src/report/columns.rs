@@ -1,6 +1,7 @@
 //! The title, width and cells of each column.
 
 use std::cmp::Reverse;
+use std::fmt::Write;
 
 use dwell_analysis::histogram::{
     Access, Column, Histogram, Key, Measure, Place, Row, SourcePart, Spot, Value,
@@ -195,25 +196,28 @@ impl Laid<'_> {
             return line.push_str(&format!("{:>width$}", " N/A"));
         }
         for (member, sums) in row.sums.iter().enumerate() {
-            line.push_str(&match measure {
+            let (percent, digits) = (self.histogram.percent(row, member, measure), width.saturating_sub(2));
+            let _ = match measure {
                 Measure::Samples | Measure::Period => {
-                    format!(" {:>1$}", sums.of(measure), width.saturating_sub(1))
+                    write!(line, " {:>1$}", sums.of(measure), width.saturating_sub(1))
                 }
-                _ => {
-                    let percent = self.histogram.percent(row, member, measure);
-                    colored(
-                        format!(" {percent:>0$.2}%", width.saturating_sub(2)),
-                        percent,
-                        self.style.color && self.style.separator.is_none(),
-                    )
+                _ if self.style.color && self.style.separator.is_none() => {
+                    line.write_str(&colored(format!(" {percent:>digits$.2}%"), percent, true))
                 }
-            });
+                // Most rows of a long table have this, and rounding is slow.
+                _ if percent < 0.005 => write!(line, " {:>digits$}%", "0.00"),
+                _ => write!(line, " {percent:>digits$.2}%"),
+            };
         }
     }
 
     fn value(&self, key: &Key, value: &Value, row: &Row) -> String {
         let width = self.width;
-        let filled = |text: &[u8]| format!("{:<width$.width$}", Plain(text));
+        let filled = |text: &[u8]| {
+            let mut cell = String::with_capacity(width);
+            let _ = write!(cell, "{:<width$.width$}", Plain(text));
+            cell
+        };
         match (key, value) {
             (Key::SourceLine(Spot::Sampled) | Key::SourceFile | Key::Trace, Value::Name(text)) => {
                 format!("{:.width$}", Plain(text))

@@ -13,6 +13,9 @@ use crate::plain::{joined, put};
 const INDENT: usize = 3;
 /// How many rows are laid out as one piece of parallel work, and kept in memory together.
 const ROWS_AT_ONCE: usize = 256;
+/// How many times that many are taken if they have no graphs.
+const MORE_IF_BARE: usize = 32;
+const USUAL_LINE: usize = 128;
 
 struct Table<'a> {
     histogram: &'a Histogram,
@@ -32,7 +35,7 @@ pub(super) fn write(
     if !style.quiet {
         out.write_all(if style.hierarchy { table.nested_headings() } else { table.headings() }.as_bytes())?;
     }
-    for rows in histogram.rows.chunks(ROWS_AT_ONCE) {
+    for rows in histogram.rows.chunks(ROWS_AT_ONCE * if style.graph.is_none() { MORE_IF_BARE } else { 1 }) {
         let text = |row| {
             let mut text = Vec::new();
             if table.is_shown(row) {
@@ -120,7 +123,7 @@ impl<'a> KeyColumns<'a> {
 fn pad(line: &mut String, start: usize, width: usize) {
     let used = line[start..].chars().count();
     if used < width {
-        line.push_str(&" ".repeat(width - used));
+        line.extend(std::iter::repeat_n(' ', width - used));
     }
 }
 
@@ -186,6 +189,7 @@ impl<'t> Table<'t> {
 
     fn row(&self, out: &mut Vec<u8>, row: &Row, level: usize) {
         let line = if self.style.hierarchy { self.nested_line(row, level) } else { self.line(row) };
+        out.reserve(line.len() + 1);
         put!(out, "{line}\n");
         if level + 1 == self.histogram.layout.levels.len() {
             return graph::write(out, row, self.histogram, self.graphs, self.style);
@@ -201,7 +205,7 @@ impl<'t> Table<'t> {
     }
 
     fn line(&self, row: &Row) -> String {
-        let mut line = String::new();
+        let mut line = String::with_capacity(USUAL_LINE);
         self.cells(row, self.columns.iter(), &mut line);
         line
     }

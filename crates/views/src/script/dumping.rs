@@ -21,7 +21,7 @@ impl Script {
         let mut lines = lines.iter().peekable();
         let written = dump.write(batch, replay.tables(), out, |item, text| {
             if let Some(line) = lines.next_if(|line| std::ptr::eq(line.item, item)) {
-                printer.write(line, text);
+                printer.write(std::slice::from_ref(line), text);
             }
         });
         written.map_err(Error::Output)

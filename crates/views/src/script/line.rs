@@ -1,5 +1,7 @@
 //! The text of one item.
 
+use std::ops::Range;
+
 use dwell_format::{Body, CpuMode, Kind, Misc, Nanos, Sample, Task, context};
 use dwell_replay::{Batch, CommId, Hit, Item, Sideband, Tables};
 
@@ -16,6 +18,7 @@ use crate::{memory, record_text};
 
 /// What perf leaves for the flags of a branch, which only a decoded hardware trace has.
 const FLAGS_WIDTH: usize = 24;
+const LEADS: usize = 8;
 
 const ACCESS: Fields = Fields::ADDR
     .union(Fields::DATA_SRC)
@@ -32,22 +35,29 @@ pub(super) struct Printer<'a> {
     pub batch: &'a Batch,
 }
 
-/// The columns that samples and other records both begin with.
+/// The columns that follow the thread's, in samples and other records alike.
 struct Start {
-    comm: CommId,
-    task: Task,
-    cpu: Option<u32>,
     kind: Kind,
     misc: Misc,
     time: Nanos,
     shown_time: Nanos,
 }
 
+/// Where the text for a thread stands in the lines so far. Most lines begin as a recent one did.
+#[derive(Default)]
+struct Leads([Option<(Lead, Range<usize>)>; LEADS]);
+
+/// All that decides the columns before the time.
+type Lead = (usize, CommId, Task, Option<u32>);
+
 impl Printer<'_> {
-    pub fn write(&self, line: &Line, out: &mut Vec<u8>) {
-        match line.item {
-            Item::Sample(hit) => self.write_sample(hit, line, out),
-            Item::Other(other) => self.write_record(other, line.time, out),
+    pub fn write(&self, lines: &[Line], out: &mut Vec<u8>) {
+        let mut leads = Leads::default();
+        for line in lines {
+            match line.item {
+                Item::Sample(hit) => self.write_sample(hit, line, &mut leads, out),
+                Item::Other(other) => self.write_record(other, line.time, out),
+            }
         }
     }
 
@@ -57,8 +67,8 @@ impl Printer<'_> {
         if let Some(layout) = self.plan.layouts.get(other.event).filter(|_| kind.is_from_kernel()) {
             let has_id = !self.batch.header().events[other.event].trailer_fields(kind).is_empty();
             let (task, cpu) = if has_id { (id.task, id.cpu) } else { (other.task, Some(0)) };
-            let start = Start { comm: other.comm, task, cpu, kind, misc, time: id.time, shown_time };
-            self.write_start(&start, layout, out);
+            self.write_lead((other.event, other.comm, task, cpu), out);
+            self.write_start(Start { kind, misc, time: id.time, shown_time }, layout, out);
             if let Body::DeferredChain { cookie, chain } = body {
                 out.text("DEFERRED CALLCHAIN [cookie: ").hex(cookie).text("]");
                 if layout.shows_chain {
@@ -83,10 +93,11 @@ impl Printer<'_> {
         }
     }
 
-    fn write_start(&self, start: &Start, layout: &Layout, out: &mut Vec<u8>) {
+    fn write_lead(&self, (event, comm, task, cpu): Lead, out: &mut Vec<u8>) {
+        let layout = &self.plan.layouts[event];
         let has = |field| layout.fields.contains(field);
         if has(Fields::COMM) {
-            let comm = self.tables.comm(start.comm);
+            let comm = self.tables.comm(comm);
             let (width, comm) = match (self.options.narrow, layout.bare_comm) {
                 (true, _) => (8, &comm[..comm.len().min(8)]),
                 (false, true) => (0, comm),
@@ -94,7 +105,7 @@ impl Printer<'_> {
             };
             out.spaces(usize::saturating_sub(width, comm.len())).name(comm).text(" ");
         }
-        let (pid, tid) = (start.task.pid.0, start.task.tid.0);
+        let (pid, tid) = (task.pid.0, task.tid.0);
         match (has(Fields::PID), has(Fields::TID)) {
             (true, true) => out.number(7, pid).text("/").left(7, itoa::Buffer::new().format(tid)).text(" "),
             (true, false) => out.number(7, pid).text(" "),
@@ -102,12 +113,17 @@ impl Printer<'_> {
             (false, false) => out,
         };
         if has(Fields::CPU) {
-            match (self.options.narrow, start.cpu.map_or(-1, |cpu| cpu as i32)) {
+            match (self.options.narrow, cpu.map_or(-1, |cpu| cpu as i32)) {
                 (true, cpu) => out.decimal(3, cpu).text(" "),
                 (false, cpu @ 0..) => out.text("[").zero_padded(3, cpu as u64).text("] "),
                 (false, cpu) => out.text("[-").zero_padded(2, cpu.unsigned_abs().into()).text("] "),
             };
         }
+    }
+
+    #[inline(always)]
+    fn write_start(&self, start: Start, layout: &Layout, out: &mut Vec<u8>) {
+        let has = |field| layout.fields.contains(field);
         if has(Fields::MISC) {
             write_misc(start.kind, start.misc, out);
         }
@@ -122,14 +138,25 @@ impl Printer<'_> {
         }
     }
 
-    fn write_sample(&self, hit: &Hit, line: &Line, out: &mut Vec<u8>) {
+    fn write_sample(&self, hit: &Hit, line: &Line, Leads(leads): &mut Leads, out: &mut Vec<u8>) {
         self.batch.prefetch_after(hit);
         let (layout, sample) = (&self.plan.layouts[hit.event], self.batch.sample(hit));
         let has = |field| layout.fields.contains(field);
-        let Hit { comm, task, cpu, time, .. } = *hit;
-        let start =
-            Start { comm, task, cpu, kind: Kind::SAMPLE, misc: sample.misc, time, shown_time: line.time };
-        self.write_start(&start, layout, out);
+        let Hit { event, comm, task, cpu, time, .. } = *hit;
+        let lead = (event, comm, task, cpu);
+        match &mut leads[(task.tid.0 as usize).wrapping_mul(3).wrapping_add(event) % LEADS] {
+            Some((known, text)) if *known == lead => out.extend_from_within(text.clone()),
+            other => {
+                let start = out.len();
+                self.write_lead(lead, out);
+                *other = Some((lead, start..out.len()));
+            }
+        }
+        self.write_start(
+            Start { kind: Kind::SAMPLE, misc: sample.misc, time, shown_time: line.time },
+            layout,
+            out,
+        );
         if has(Fields::PERIOD) {
             out.number(10, hit.period).text(" ");
         }

@@ -25,8 +25,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use dwell_format::attr::software;
 use dwell_format::{Form, Header, Kind};
-use dwell_replay::{Batch, Filter, Replay};
+use dwell_replay::{Batch, Filter, Foresight, Replay, Tables};
 use fields::Fields;
 pub use fields::{FieldError, Selection};
 use layout::Plan;
@@ -118,6 +119,8 @@ pub struct Script {
     sieve: Sieve,
     places: Places,
     buffers: turns::Buffers,
+    /// Present if every frame is to be named.
+    foresight: Option<Foresight>,
 }
 
 impl Script {
@@ -130,15 +133,34 @@ impl Script {
         if plan.layouts.iter().any(|layout| layout.fields.contains(Fields::IP | Fields::SYM)) {
             replay.expect_naming();
         }
-        let sieve = Sieve::new(filter, &options);
-        Ok(Self { options, header, plan, sieve, places: Places::default(), buffers: Default::default() })
+        let shows_all = filter == Filter::default()
+            && options.switches == Switches::default()
+            && plan.layouts.iter().zip(header.events.iter()).all(|(layout, event)| {
+                layout.shows_chain && layout.fields.contains(Fields::SYM)
+                    || event.attr.is_software(software::DUMMY)
+            });
+        let (sieve, foresight) = (Sieve::new(filter, &options), shows_all.then(Foresight::default));
+        Ok(Self {
+            options,
+            header,
+            plan,
+            sieve,
+            places: Places::default(),
+            buffers: Default::default(),
+            foresight,
+        })
+    }
+
+    /// Begins to load what the batches that have been replayed, and not yet written, will need.
+    pub fn foresee(&mut self, tables: &Tables) {
+        self.foresight.iter_mut().for_each(|foresight| foresight.look(tables, !self.options.hide_inlined));
     }
 
     /// Writes the lines of the batch that `replay` gave last.
     pub fn write(&mut self, batch: &Batch, replay: &Replay, out: impl Write + Send) -> Result<(), Error> {
         let lines = self.lines_of(batch, replay)?;
         let printer = self.printer(batch, replay);
-        self.buffers.write(&lines, |line, text| printer.write(line, text), out).map_err(Error::Output)
+        self.buffers.write(&lines, |run, text| printer.write(run, text), out).map_err(Error::Output)
     }
 
     /// A batch's lines, with all that printing them needs made ready.

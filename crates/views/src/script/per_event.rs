@@ -73,7 +73,7 @@ impl Script {
             }
         }
         let printer = self.printer(batch, replay);
-        let format = |line: &Line, text: &mut Vec<u8>| printer.write(line, text);
+        let format = |run: &[Line], text: &mut Vec<u8>| printer.write(run, text);
         for (EventFile { path, samples, file }, lines) in files.files.iter_mut().zip(samples) {
             *samples += lines.len();
             self.buffers

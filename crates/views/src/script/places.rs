@@ -69,10 +69,12 @@ impl Texts {
 
     fn write_lines(&self, place: Place, address: u64, out: &mut Vec<u8>) {
         let mut write = |text| _ = out.text("\t").address(address).text(text);
-        match self.text_of(place) {
-            text if place.has_inlined => text.split(|&byte| byte == END_OF_INLINED).for_each(write),
-            text => write(text),
+        let (text, mut start) = (self.text_of(place), 0);
+        for end in memchr::memchr_iter(END_OF_INLINED, if place.has_inlined { text } else { &[] }) {
+            write(&text[start..end]);
+            start = end + 1;
         }
+        write(&text[start..]);
     }
 
     #[inline]

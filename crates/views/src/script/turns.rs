@@ -25,12 +25,12 @@ struct Queue<W> {
 }
 
 impl Buffers {
-    /// Writes the text of each item. No thread waits for another: one that finishes a run early leaves it to be
+    /// Writes the text of each run of items. No thread waits for another: one that finishes a run early leaves it to be
     /// written by the thread that has the run before.
     pub fn write<T: Sync>(
         &self,
         items: &[T],
-        format: impl Fn(&T, &mut Vec<u8>) + Sync,
+        format: impl Fn(&[T], &mut Vec<u8>) + Sync,
         out: impl Write + Send,
     ) -> io::Result<()> {
         let (runs, taken) = (items.chunks(RUN), AtomicUsize::new(0));
@@ -40,7 +40,7 @@ impl Buffers {
             for (number, run) in numbers.map_while(|number| Some((number, runs.clone().nth(number)?))) {
                 let mut text = lock(&self.0).pop().unwrap_or_default();
                 text.clear();
-                run.iter().for_each(|item| format(item, &mut text));
+                format(run, &mut text);
                 if !self.hand_in(number, text, &queue) {
                     return;
                 }
@@ -81,8 +81,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 mod tests {
     use super::*;
 
-    fn digits(number: &usize, text: &mut Vec<u8>) {
-        writeln!(text, "{number}").unwrap();
+    fn digits(numbers: &[usize], text: &mut Vec<u8>) {
+        numbers.iter().for_each(|number| writeln!(text, "{number}").unwrap());
     }
 
     #[test]

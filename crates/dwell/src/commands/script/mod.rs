@@ -56,6 +56,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         announce(&files)?;
         session.finish()?;
     } else {
+        session.read_ahead(|tables| script.foresee(tables));
         each_batch(&mut session, |batch, replay| script.write(batch, replay, io::stdout()))?;
         session.finish()?;
     }

@@ -1,5 +1,7 @@
 //! Sorting samples into buckets as they are replayed.
 
+mod finish;
+
 use std::sync::Arc;
 
 use dwell_format::attr::software;
@@ -14,15 +16,16 @@ use super::heaps::{Heap, Heaps, Source};
 use super::key::format_of;
 use super::layout::Offer;
 use super::parts::{Addend, Parts};
-use super::rows::Summer;
 use super::sites::{Naming, SiteId, Sites};
-use super::{
-    Error, Grain, Graphs, Grouping, Histogram, Key, KeyError, Layout, Member, Report, Settings, Sums, Zoom,
-};
+use super::{Error, Grain, Key, KeyError, Layout, Settings, Sums};
 use crate::call_tree::{Weight, faded};
 
-/// With this many heaps, a report that needs no stacks in the end had better stop keeping them.
-const MANY_HEAPS: usize = 1 << 13;
+/// How many heaps wait before they go into parts, if stacks come from call chains and if from stack copies.
+/// It shows by then whether stacks recur. Copies are unwound whether they do or not, so there is less to lose.
+const WAITING_HEAPS: [usize; 2] = [1 << 17, 1 << 13];
+
+/// With more stacks than this, a report that shows none stops keeping them.
+const MOST_STACKS: usize = 1 << 19;
 
 /// Gathers the samples of a report.
 #[derive(Clone)]
@@ -214,16 +217,25 @@ impl Collector {
         }
         self.add_to_heaps(batch, replay);
         if self.names_all {
-            self.foresight.look(tables, self.needs_stacks && self.settings.inline);
+            self.foresight
+                .look(tables, self.needs_stacks && self.settings.inline || self.sites.tells_lines_apart);
         }
-        let are_many = self.heaps.list.len() >= MANY_HEAPS && !tables.machine().dsos().awaits_kernel();
-        if self.heaps.is_full() || are_many && self.parts.is_some() {
+        if self.heaps.is_full() || self.parts.is_some() && self.have_heaps_waited(replay) {
             self.take_heaps(tables);
-            if self.parts.is_some() {
+            // Where few stacks recur, samples had better go straight into the parts.
+            let seldom_recur = 4 * tables.stack_count() as u64 > 3 * replay.quality().samples;
+            if self.parts.is_some() && (seldom_recur || tables.stack_count() > MOST_STACKS) {
                 self.heaps_first = false;
                 replay.stop_interning();
             }
         }
+    }
+
+    fn have_heaps_waited(&self, replay: &Replay) -> bool {
+        let has_copies =
+            replay.header().events.iter().any(|it| it.attr.sample_type.contains(SampleType::STACK_USER));
+        self.heaps.list.len() >= WAITING_HEAPS[usize::from(has_copies)]
+            && !replay.tables().machine().dsos().awaits_kernel()
     }
 
     fn add_to_heaps(&mut self, batch: &Batch, replay: &Replay) {
@@ -372,99 +384,5 @@ impl Collector {
             total.latency = faded(total.latency, eighths);
         }
         self.has_faded = true;
-    }
-
-    /// Sums the samples into rows.
-    pub fn finish(mut self, replay: &Replay) -> Report {
-        self.take_heaps(replay.tables());
-        let histograms = self.histograms(replay, Zoom::default());
-        let naming = Naming { tables: replay.tables(), settings: &self.settings };
-        Report { histograms, graphs: Graphs::new(self.buckets.list, self.chains, &self.sites, naming) }
-    }
-
-    /// Sums the samples so far, or a part of them.
-    pub fn report(&self, replay: &Replay, zoom: Zoom) -> Report {
-        if !self.heaps.list.is_empty() {
-            let mut whole = self.clone();
-            whole.take_heaps(replay.tables());
-            return whole.report(replay, zoom);
-        }
-        let naming = Naming { tables: replay.tables(), settings: &self.settings };
-        let graphs = Graphs::new(self.buckets.list.clone(), self.chains.clone(), &self.sites, naming);
-        Report { histograms: self.histograms(replay, zoom), graphs }
-    }
-
-    fn histograms(&self, replay: &Replay, zoom: Zoom) -> Vec<Histogram> {
-        let (header, mut layout) = (replay.header(), self.layout.clone());
-        let total = |event: usize| self.totals.get(event).copied().unwrap_or_default();
-        // Where one thread ran at a time, latency says nothing that overhead doesn't.
-        if self.parallel.0 * 100 <= self.parallel.1 && !self.settings.wishes.insists_on_latency() {
-            layout.columns.retain(|column| !column.is_latency());
-        }
-        let naming = Naming { tables: replay.tables(), settings: &self.settings };
-        let mut by_event = vec![Vec::new(); header.events.len()];
-        for (index, bucket) in self.buckets.list.iter().enumerate() {
-            if zoom.thread.is_none_or(|thread| thread == bucket.thread)
-                && (bucket.weight.period > 0 || !self.has_faded)
-            {
-                by_event[self.contexts.event(bucket.context)].push(index as u32);
-            }
-        }
-        let mut has_rows = Vec::from_iter(by_event.iter().map(|buckets| !buckets.is_empty()));
-        self.parts.iter().flat_map(Parts::contexts).for_each(|it| has_rows[self.contexts.event(it)] = true);
-        let summer = Summer {
-            buckets: &self.buckets.list,
-            bucket_indexes: &by_event,
-            parts: self.parts.as_ref(),
-            contexts: &self.contexts,
-            sites: &self.sites,
-            chains: &self.chains,
-            naming,
-            dso: zoom.dso,
-        };
-        let histogram = |(mut events, group): (Vec<usize>, Option<Grouping>)| {
-            if self.settings.skip_empty {
-                events.retain(|&event| total(event).own.samples > 0 || has_rows[event]);
-            }
-            let layout = layout.for_events(&events);
-            let rows = summer.rows(&layout, &events);
-            let member = |&event: &usize| Member {
-                index: event,
-                name: header.events[event].name.clone(),
-                total: total(event),
-            };
-            (!events.is_empty()).then(|| Histogram {
-                events: events.iter().map(member).collect(),
-                group,
-                has_branches: self.counts_branches,
-                layout,
-                rows,
-                buckets: by_event[events[0]].clone(),
-            })
-        };
-        self.groupings(header.events.len()).into_iter().filter_map(histogram).collect()
-    }
-
-    /// The events of each histogram.
-    fn groupings(&self, count: usize) -> Vec<(Vec<usize>, Option<Grouping>)> {
-        let is_forced = self.settings.group.is_some() && self.groups.is_empty();
-        let mut groupings = Vec::new();
-        let mut leader = 0;
-        while leader < count {
-            let (members, grouping) = match self.groups.iter().find(|group| group.leader as usize == leader) {
-                Some(Group { members, name, .. }) => {
-                    (*members as usize, Grouping::Recorded((name != Group::ANONYMOUS).then(|| name.clone())))
-                }
-                None => (if is_forced && leader == 0 { count } else { 1 }, Grouping::Forced),
-            };
-            let (members, grouping) = match members {
-                ..2 => (1, None),
-                _ if self.settings.group == Some(false) => (1, Some(Grouping::Split)),
-                _ => (members.min(count - leader), Some(grouping)),
-            };
-            groupings.push((Vec::from_iter(leader..leader + members), grouping));
-            leader += members;
-        }
-        groupings
     }
 }
