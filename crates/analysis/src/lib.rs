@@ -1,6 +1,7 @@
 //! Sums up the samples of a recording. It prints nothing.
 //!
-//! ```no_run
+//! ```
+//! # let _directory = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../format/tests/examples/setup.rs"));
 //! use dwell_analysis::histogram::{Collector, Settings};
 //! use dwell_format::Reader;
 //! use dwell_replay::{Options, Replay};

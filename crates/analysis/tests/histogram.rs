@@ -17,6 +17,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+/// More distinct stacks than a report without graphs keeps.
+const TOO_MANY: u64 = 160_000;
+
 /// A thread, a period, and addresses from the leaf up.
 type Taken = (i32, u64, Vec<u64>);
 
@@ -26,8 +29,15 @@ fn samples() -> impl Strategy<Value = Vec<Taken>> {
 
 fn report(samples: &[Taken], settings: Settings) -> Report {
     let sample_type = SampleType::IP | SampleType::TID | SampleType::PERIOD | SampleType::CALLCHAIN;
-    let event =
-        Event::new("clock", Attr { sample_type, ..Attr::new(kind::SOFTWARE, software::CPU_CLOCK) }, vec![1]);
+    let event = Event::new(
+        "clock",
+        Attr {
+            sample_type,
+            flags: AttrFlags::EXCLUDE_KERNEL,
+            ..Attr::new(kind::SOFTWARE, software::CPU_CLOCK)
+        },
+        vec![1],
+    );
     let mut records = Vec::new();
     for &(tid, period, ref stack) in samples {
         let (chain, task) = (Words::pack(stack.iter().copied()), Task::new(1, tid));
@@ -57,6 +67,7 @@ fn replayed(header: &Header, records: &[u8], settings: Settings) -> Report {
     while let Some(batch) = next {
         next = replay.next_batch_beside(|replay| collector.add_samples(&batch, replay)).0.unwrap();
     }
+    assert_eq!(replay.interns_stacks(), replay.quality().samples < TOO_MANY);
     collector.finish(&replay)
 }
 
@@ -133,7 +144,7 @@ proptest! {
 fn sums_hold_when_stacks_prove_too_many_to_keep() {
     let stack = |number: u64| Vec::from_iter((0..6).map(|digit| 1 + number / 9_u64.pow(digit) % 9));
     let samples =
-        Vec::from_iter((0..170_000).map(|number| (1 + number as i32 % 3, 1 + number % 7, stack(number))));
+        Vec::from_iter((0..TOO_MANY).map(|number| (1 + number as i32 % 3, 1 + number % 7, stack(number))));
     let report = report(&samples, Settings { graphs: None, ..by_thread_and_address(false) });
     let rows = report.histograms[0].rows.iter();
     let found = rows.map(|row| ((number(&row.values[0]), number(&row.values[1])), sums(row)));

@@ -29,7 +29,7 @@ typedef struct {
 } RELOCATED kuid_t;
 
 struct cred {
-    kuid_t euid;
+    kuid_t uid;
 } RELOCATED;
 
 struct task_struct___owned {
@@ -40,7 +40,7 @@ struct task_struct___owned {
 INLINE u32 user_of(struct task_struct *task)
 {
     struct cred *credentials = KERNEL(((struct task_struct___owned *)task)->real_cred);
-    return KERNEL(credentials->euid.val);
+    return KERNEL(credentials->uid.val);
 }
 
 /* Whether the task is in or below one of the groups, in the hierarchy that perf events follow. */

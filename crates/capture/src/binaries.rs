@@ -37,8 +37,7 @@ pub struct Needs {
 /// the callers, every mapped binary is listed.
 pub fn needs_of(recording: File, listed: Listed, held: Arc<StandIns>) -> Result<Needs, dwell_replay::Error> {
     let reader = Reader::from_file(recording)?;
-    let has_copies =
-        reader.header().events.iter().any(|it| it.attr.sample_type.contains(SampleType::STACK_USER));
+    let has_copies = reader.header().events.sample_fields().contains(SampleType::STACK_USER);
     let all = has_copies || listed == Listed::Mapped;
     let max_stack = if all { 0 } else { usize::from(u16::MAX) };
     let search = Search { stand_ins: held, ..Search::default() };

@@ -1,11 +1,11 @@
 //! The namespaces and control groups that exist now.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use dwell_sys::{Mount, mounts};
 
 /// In the order of a `NAMESPACES` record.
 const NAMESPACES: [&str; 7] = ["net", "uts", "ipc", "pid", "user", "mnt", "cgroup"];
@@ -19,8 +19,7 @@ pub(crate) fn namespaces(tid: u32) -> impl Iterator<Item = u64> {
 
 /// The id and path of each group in the hierarchy that perf events follow, if that is mounted.
 pub(crate) fn cgroups() -> Option<Vec<(u64, PathBuf)>> {
-    let mounts = fs::read("/proc/self/mounts").ok()?;
-    let root = hierarchy(&mounts)?;
+    let root = hierarchy(mounts())?;
     let (mut groups, mut unvisited) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(group) = unvisited.pop() {
         let directory = root.join(&group);
@@ -45,9 +44,8 @@ impl Cgroup {
     /// Opens the group at `name` below the hierarchy's root.
     pub fn open(name: &str) -> io::Result<Self> {
         let open = || {
-            let mounts = fs::read("/proc/self/mounts")?;
             let root =
-                hierarchy(&mounts).ok_or_else(|| io::Error::other("no cgroup file system is mounted"))?;
+                hierarchy(mounts()).ok_or_else(|| io::Error::other("no cgroup file system is mounted"))?;
             let path = root.join(name.trim_start_matches('/'));
             Ok(Self { name: name.into(), directory: File::open(&path)?, path })
         };
@@ -63,21 +61,9 @@ impl Cgroup {
 }
 
 /// The controller is in the unified hierarchy unless an older one has claimed it.
-fn hierarchy(mounts: &[u8]) -> Option<&Path> {
-    let mut unified = None;
-    for line in mounts.split(|&byte| byte == b'\n') {
-        let words: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-        let [_, place, kind, options, ..] = words[..] else { continue };
-        let place = Path::new(OsStr::from_bytes(place));
-        match kind {
-            b"cgroup" if options.split(|&byte| byte == b',').any(|it| it == b"perf_event") => {
-                return Some(place);
-            }
-            b"cgroup2" => unified = unified.or(Some(place)),
-            _ => {}
-        }
-    }
-    unified
+fn hierarchy(mounts: Vec<Mount>) -> Option<PathBuf> {
+    let own = mounts.iter().find(|it| it.kind == "cgroup" && it.options.iter().any(|it| it == "perf_event"));
+    own.or_else(|| mounts.iter().find(|it| it.kind == "cgroup2")).map(|it| it.place.clone())
 }
 
 #[cfg(test)]
@@ -88,8 +74,10 @@ mod tests {
     fn the_controllers_own_hierarchy_comes_before_the_unified_one() {
         let unified = "cgroup /v1/cpu cgroup rw,cpu 0 0\ncgroup2 /v2 cgroup2 rw 0 0\n";
         let hybrid = format!("{unified}cgroup /v1/perf cgroup rw,perf_event 0 0\n");
-        assert_eq!(hierarchy(unified.as_bytes()), Some(Path::new("/v2")));
-        assert_eq!(hierarchy(hybrid.as_bytes()), Some(Path::new("/v1/perf")));
-        assert_eq!(hierarchy(b"proc /proc proc rw 0 0\n"), None);
+        let found =
+            |table: &str| hierarchy(table.lines().filter_map(|it| Mount::parse(it.as_bytes())).collect());
+        assert_eq!(found(unified), Some("/v2".into()));
+        assert_eq!(found(&hybrid), Some("/v1/perf".into()));
+        assert_eq!(found("proc /proc proc rw 0 0"), None);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dwell_format::record::MAX_SIZE;
-use dwell_format::{Event, Events, Kind, Nanos, Put, Record, Sample, Words, context};
+use dwell_format::{Event, Events, Kind, Nanos, Record, Sample, Words};
 use dwell_replay::{Machine, Unwinding};
 use dwell_symbols::{Search, StandIns};
 use dwell_sys::Clock;
@@ -165,10 +165,7 @@ impl Interpreter {
         };
         self.stacks += 1;
         self.cut_stacks += u64::from(end.is_cut());
-        self.chain.clear();
-        let kernel = sample.callchain.iter().take_while(|&address| address != context::USER);
-        let user = [context::USER].into_iter().chain(self.frames.iter().copied());
-        kernel.chain(user).for_each(|address| self.chain.put_u64(address));
+        dwell_replay::join_chain(&sample, &self.frames, &mut self.chain);
         stored.write_sample(&Sample { callchain: Words(self.chain.as_chunks().0), ..sample }, out);
         Some(())
     }

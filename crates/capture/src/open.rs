@@ -215,7 +215,8 @@ fn settle(request: &mut Request, error: &io::Error, target: &Target) -> bool {
     }
     // The upper half of a hardware event's config picks a PMU on a hybrid CPU.
     let is_cycles = attr.kind == kind::HARDWARE && attr.config as u32 == 0;
-    if is_unsupported(error) && is_cycles && attr.branch_sample_type.is_empty() {
+    let lacks_precision = attr.precise_ip > 0 && error.raw_os_error() == Some(libc::EOPNOTSUPP);
+    if is_unsupported(error) && !lacks_precision && is_cycles && attr.branch_sample_type.is_empty() {
         let (clock, config) = match target.is_system_wide() {
             true => ("cpu-clock", software::CPU_CLOCK),
             false => ("task-clock", software::TASK_CLOCK),
@@ -244,22 +245,46 @@ pub(crate) fn is_unsupported(error: &io::Error) -> bool {
     )
 }
 
+/// What perf_event_open(2) means by an error whose usual text would mislead.
+pub(crate) fn reason_for(error: &io::Error, attr: &Attr) -> Option<String> {
+    let reads_inherited =
+        attr.flags.contains(AttrFlags::INHERIT) && attr.sample_type.contains(SampleType::READ);
+    Some(match error.raw_os_error()? {
+        libc::EOVERFLOW => {
+            format!(
+                "kernel.perf_event_max_stack allows only {} frames",
+                limits::max_stack_frames().unwrap_or_default()
+            )
+        }
+        libc::EOPNOTSUPP if attr.precise_ip > 0 && attr.branch_sample_type.is_empty() => {
+            "the CPU may lack that precision; :P takes the most that it has".into()
+        }
+        libc::EINVAL if reads_inherited => {
+            "before Linux 6.12, :S can't follow new threads; add --no-inherit".into()
+        }
+        libc::ENOSPC => "no hardware slot is free".into(),
+        libc::EBUSY => "another event has the PMU to itself".into(),
+        libc::E2BIG => "it needs a newer kernel, or a smaller group".into(),
+        _ => return None,
+    })
+}
+
 pub(crate) fn explain(request: &Request, cause: io::Error, target: &Target) -> OpenError {
     let event = request.name.clone();
+    if let Some(reason) = reason_for(&cause, &request.attr) {
+        return OpenError::Refused { event, cause: io::Error::other(reason) };
+    }
     if is_unsupported(&cause) {
         let wants_branches = !request.attr.branch_sample_type.is_empty();
         return if wants_branches { OpenError::Branches(event) } else { OpenError::Unsupported(event) };
-    }
-    if cause.raw_os_error() == Some(libc::EOVERFLOW) {
-        let limit = limits::max_stack_frames().unwrap_or_default();
-        let cause = io::Error::other(format!("kernel.perf_event_max_stack allows only {limit} frames"));
-        return OpenError::Refused { event, cause };
     }
     if cause.kind() != io::ErrorKind::PermissionDenied {
         return OpenError::Refused { event, cause };
     }
     let (what, needed) = match &request.attr {
-        attr if attr.kind == kind::TRACEPOINT => ("a tracepoint's data", -1),
+        attr if attr.kind == kind::TRACEPOINT && attr.sample_type.contains(SampleType::RAW) => {
+            ("a tracepoint's data", -1)
+        }
         _ if target.is_system_wide() => ("watching every process", 0),
         attr if !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) => ("watching the kernel", 1),
         attr if attr.sample_type.contains(SampleType::PHYS_ADDR) => ("a physical address", 1),

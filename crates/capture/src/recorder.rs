@@ -127,7 +127,8 @@ impl Recorder {
         let live = (unwinds || settings.in_order || settings.is_split)
             .then(|| Live::new(opened, &header.events, &plan.unwound, keeps_switches, held.clone()));
         Ok(Self {
-            own: (settings.omits_self && target.is_system_wide()).then(OwnSamples::default),
+            own: OwnSamples::new(&plan.requests, header.events.len(), settings.omits_self)
+                .filter(|_| target.is_system_wide()),
             users: target.user().map(|user| UserSamples::new(user, &header.events[..plan.shown()], &rings)),
             holder: (settings.holds_files || unwinds)
                 .then(|| Holder::new(held.clone(), MOST_HELD_FILES.min(free / 2), target.is_system_wide())),

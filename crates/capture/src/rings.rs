@@ -1,32 +1,32 @@
-//! The rings, and the threads that empty them however busy the recorder is.
+//! Mapping the rings, and taking what their [drainers](crate::drainer) have gathered.
 //!
 //! The counters on a CPU share one ring. Mappings, names and forks have another, so that no flood of samples
 //! can push them out, and so do events whose ring is overwritten.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use dwell_format::Events;
-use dwell_sys::{BackwardRing, Counter, Readiness, Ring, Scope, limits, priority, wait_for_input};
+use dwell_format::attr::software;
+use dwell_format::{Attr, AttrFlags, Events};
+use dwell_sys::{BackwardRing, Counter, Ring, Scope, limits, wait_for_input};
 use rustix::event::{EventfdFlags, eventfd};
 
 use crate::backpressure::{Queue, Shed};
+use crate::drainer::{Members, Pool, Shared, hurry, settle_on, signal};
 use crate::open::Counters;
 use crate::{RecordError, Settings};
 
 /// How many bytes of records may wait for the recorder, at least.
 const BUDGET: usize = 64 << 20;
-/// How many bytes of samples are worth waking the recorder for. It competes with the drainer for a CPU.
-const WORTH_A_ROUND: usize = 256 << 10;
+/// With a period this long, a drainer's own work can't make enough samples to wake it again.
+const RARE: u64 = 10_000;
 /// The most and the least pages in a ring of mappings and names.
 const SIDEBAND_PAGES: [usize; 2] = [128, 4];
-/// How long those rings go unheeded after one has woken us, so that a storm of forks makes few rounds.
-const SIDEBAND_REST: Duration = Duration::from_millis(5);
 
 /// How large each ring is, in pages.
 #[derive(Clone, Copy, Debug)]
@@ -43,90 +43,6 @@ pub(crate) enum Lane {
     /// It keeps the latest records, and is read only on demand.
     Overwritten,
     Sideband,
-}
-
-/// One thread that empties rings.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Drainer {
-    /// The CPUs whose rings it empties. The first thread also takes those that none names.
-    pub cpus: Vec<u32>,
-    /// The CPUs that it runs on. Empty is any.
-    pub affinity: Vec<u32>,
-}
-
-/// Positions of counters: the event, and which of its counters.
-type Members = Vec<(usize, usize)>;
-
-struct Pool {
-    rings: Vec<Ring>,
-    queue: Queue,
-}
-
-impl Pool {
-    /// Empties the rings, and returns how many bytes now wait.
-    fn fill(&mut self) -> usize {
-        self.rings.iter_mut().for_each(|ring| self.queue.fill(ring));
-        self.queue.size()
-    }
-}
-
-struct Shared {
-    counters: Vec<Counters>,
-    /// One for each thread, and whether all that wrote to it have exited.
-    pools: Vec<(Mutex<Pool>, AtomicBool)>,
-    /// Whether each sample is to be passed on at once.
-    is_eager: bool,
-    /// Readable when a pool has records or has been abandoned, and when the threads are to end.
-    news: OwnedFd,
-    stop: OwnedFd,
-}
-
-impl Shared {
-    fn counter(&self, (event, position): (usize, usize)) -> &Counter {
-        &self.counters[event][position].1
-    }
-
-    fn pool(&self, index: usize) -> MutexGuard<'_, Pool> {
-        self.pools[index].0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A drainer's life. For each ring, `live` has the counters whose threads may still be alive. Any one of
-    /// them can be polled for the whole ring, so waiting costs the same however many threads there are.
-    fn drain(&self, index: usize, mut live: Vec<(Lane, Members)>) -> io::Result<()> {
-        let mut rested_at = Instant::now();
-        loop {
-            let rest = rested_at.saturating_duration_since(Instant::now());
-            let mut heeded: Vec<_> =
-                live.iter_mut().filter(|(lane, _)| *lane != Lane::Sideband || rest.is_zero()).collect();
-            let counters =
-                heeded.iter().filter_map(|(_, members)| members.last()).map(|&it| self.counter(it).as_fd());
-            let fds: Vec<_> = counters.chain([self.stop.as_fd()]).collect();
-            let states = wait_for_input(&fds, if rest.is_zero() { Duration::MAX } else { rest })?;
-            if states.last() != Some(&Readiness::Idle) {
-                return Ok(());
-            }
-            let (mut has_news, mut is_urgent) = (false, self.is_eager);
-            for ((lane, members), state) in heeded.iter_mut().zip(states) {
-                match state {
-                    Readiness::HungUp => _ = members.pop(),
-                    Readiness::Readable if *lane == Lane::Sideband => {
-                        (rested_at, is_urgent) = (Instant::now() + SIDEBAND_REST, true)
-                    }
-                    _ => {}
-                }
-                has_news |= state == Readiness::Readable && *lane != Lane::Overwritten;
-            }
-            live.retain(|(_, members)| !members.is_empty());
-            self.pools[index].1.store(live.is_empty(), Ordering::Release);
-            let waiting = if has_news { self.pool(index).fill() } else { 0 };
-            if live.is_empty() || waiting >= if is_urgent { 1 } else { WORTH_A_ROUND } {
-                signal(&self.news);
-            }
-            if live.is_empty() {
-                return Ok(());
-            }
-        }
-    }
 }
 
 /// Counters joined to their rings.
@@ -162,6 +78,14 @@ impl Rings {
             joined.map_err(RecordError::system("share a ring among events"))?;
         }
 
+        let samples_each = |attr: &Attr| {
+            !attr.flags.contains(AttrFlags::FREQ)
+                && attr.sample_period < RARE
+                && !attr.is_software(software::DUMMY)
+        };
+        let is_of_cpu = |counters: &Counters| counters.iter().any(|(scope, _)| scope.tid.is_none());
+        let may_feed_itself = settings.no_buffering
+            || events.iter().zip(&counters).any(|(event, own)| samples_each(&event.attr) && is_of_cpu(own));
         let start = || {
             let count = drainers.len().max(1);
             let (mut live, mut rings) =
@@ -196,7 +120,7 @@ impl Rings {
                     (all.shared.clone(), drainers.get(index).cloned().unwrap_or_default().affinity);
                 let drain = move || {
                     settle_on(&affinity);
-                    hurry(shared.is_eager);
+                    hurry(may_feed_itself);
                     shared.drain(index, live)
                 };
                 all.threads.push(thread::Builder::new().name("dwell-rings".into()).spawn(drain)?);
@@ -319,30 +243,4 @@ fn map_all<'a>(
         groups.get_mut(&(Lane::Samples, place)).ok_or(full)?.extend(members);
     }
     Ok(mapped)
-}
-
-/// Moves the calling thread to its CPUs, if it can be moved.
-fn settle_on(affinity: &[u32]) {
-    let mut cpus = rustix::thread::CpuSet::new();
-    affinity
-        .iter()
-        .map(|&cpu| cpu as usize)
-        .filter(|&cpu| cpu < rustix::thread::CpuSet::MAX_CPU)
-        .for_each(|cpu| cpus.set(cpu));
-    if !affinity.is_empty() {
-        let _ = rustix::thread::sched_setaffinity(None, &cpus);
-    }
-}
-
-/// Puts the calling thread ahead of the workload as far as we may: a small ring fills within one ordinary turn.
-/// One that wakes for each sample could be kept awake by samples of itself, so it gets no real-time priority.
-fn hurry(is_eager: bool) {
-    if is_eager || priority::become_real_time().is_err() {
-        let _ = priority::become_prompt();
-    }
-}
-
-fn signal(event: &OwnedFd) {
-    // It fails only when it has been signalled 2^64 times.
-    let _ = rustix::io::write(event, &1u64.to_ne_bytes());
 }

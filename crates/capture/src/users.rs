@@ -1,12 +1,11 @@
 //! Keeping only one user's samples of a system-wide recording: exactly in the kernel if that can be, and else
 //! by what /proc says a moment later.
 
-use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use dwell_format::attr::kind;
 use dwell_format::{Body, Event, Events, Kind, Pid, Record};
-use dwell_sys::UserFilter;
+use dwell_sys::{UserFilter, procfs};
 use hashbrown::HashMap;
 
 use crate::rings::Rings;
@@ -85,14 +84,9 @@ impl UserSamples {
     fn is_users(&mut self, pid: Pid, now: Instant) -> bool {
         let (is_users, checked) = self.known.entry(pid).or_default();
         if checked.is_none_or(|then| now - then > TRUSTED_FOR) {
-            *is_users = owner_of(pid.0.cast_unsigned()).map_or(*is_users, |owner| owner == self.user);
+            *is_users = procfs::user_of(pid.0.cast_unsigned()).map_or(*is_users, |owner| owner == self.user);
             *checked = Some(now);
         }
         *is_users
     }
-}
-
-/// A process's effective user.
-pub fn owner_of(pid: u32) -> Option<u32> {
-    std::fs::metadata(format!("/proc/{pid}")).ok().map(|about| about.uid())
 }

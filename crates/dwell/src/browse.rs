@@ -20,9 +20,11 @@ pub struct Interface {
 }
 
 impl Interface {
-    pub fn flags() -> Table<Self> {
+    /// `key` is the one that turns the browser off, such as `tui.report`.
+    pub fn flags(key: &'static str) -> Table<Self> {
         Table::<Self>::shared()
             .switch("--stdio", "Write text, even to a terminal", |it, on| it.browses = on.then_some(false))
+            .key_for(key, "no-stdio")
             .switch("--tui", "Browse in the terminal [if there is one]", |it, on| it.browses = Some(on))
             .following(
                 "--stdio-color WHEN",
@@ -74,6 +76,9 @@ pub fn code_flags() -> Table<Styles> {
             set(&mut it.disassembler.syntax, syntax)
         })
         .switch("--source", "Show source lines among instructions [on]", |it, on| it.code.hides_source = !on)
+        .key_for("annotate.objdump", "objdump")
+        .key_for("annotate.disassembler_style", "disassembler-style")
+        .key_for("annotate.hide_src_code", "no-source")
         .switch("--asm-raw", "Show the bytes of instructions", |it, on| it.code.shows_bytes = on)
         .value(
             "--percent-type TYPE",

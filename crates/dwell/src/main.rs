@@ -2,6 +2,7 @@
 
 mod browse;
 mod commands;
+mod config;
 mod input;
 mod keep;
 mod live;
@@ -22,8 +23,8 @@ const USAGE_STATUS: u8 = 129;
 
 fn main() -> ExitCode {
     commands::run(std::env::args_os().skip(1).collect()).unwrap_or_else(|error| {
-        if let Some(Stop::Help(text)) = error.downcast_ref() {
-            let _ = io::stdout().write_all(text.as_bytes());
+        if let Some(Stop::Help(help)) = error.downcast_ref() {
+            let _ = io::stdout().write_all(help.to_string().as_bytes());
             return ExitCode::SUCCESS;
         }
         if is_closed_pipe(&error) {

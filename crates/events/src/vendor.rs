@@ -239,10 +239,6 @@ fn metric(name: &str, object: &Object) -> Result<Metric, &'static str> {
         description: field("BriefDescription"),
         long_description: field("PublicDescription"),
         pmu: Some(unit(object)).filter(|unit| !unit.is_empty()),
-        default_heading: text(object, "DefaultMetricgroupName").map(String::from),
-        shows_events: number(object, "DefaultShowEvents")? != 0,
-        // Some constraints hold only with SMT or the NMI watchdog. Events apart are right either way.
-        may_group: !field("MetricConstraint").starts_with("NO_"),
     })
 }
 

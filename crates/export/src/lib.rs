@@ -1,6 +1,7 @@
 //! Writes profiles as flame graphs, web pages, and the formats of other tools.
 //!
-//! ```no_run
+//! ```
+//! # let _directory = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../format/tests/examples/setup.rs"));
 //! use dwell_analysis::profile::{Choice, Collector, Settings};
 //! use dwell_format::Reader;
 //! use dwell_replay::Replay;

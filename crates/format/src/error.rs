@@ -40,6 +40,10 @@ pub enum Error {
     Unfinished { offset: u64 },
     #[error("{what} at byte {offset} is over the limit of {limit} bytes")]
     TooLarge { offset: u64, what: &'static str, limit: usize },
+    #[error("its samples are in the files data.0, data.1 and so on: name the directory that has them all")]
+    PartsMissing,
+    #[error("it is a directory of version {0}, and only version 1 is known")]
+    DirectoryVersion(u64),
     #[error("{}: {cause}", path.display())]
     InPart { path: PathBuf, cause: Box<Error> },
 }

@@ -185,6 +185,11 @@ impl Events {
         self.id_word = self.list[0].id_position(Kind::SAMPLE, 0);
     }
 
+    /// The fields that the samples of any event have.
+    pub fn sample_fields(&self) -> SampleType {
+        self.list.iter().map(|event| event.attr.sample_type).collect()
+    }
+
     /// Names the event at `index`.
     pub fn rename(&mut self, index: usize, name: String) {
         self.list[index].name = name;

@@ -1,7 +1,7 @@
 //! Unwinding stack copies into plain call chains.
 
 use dwell_format::record::MAX_SIZE;
-use dwell_format::{Attr, AttrFlags, Header, Kind, Put, Record, Sample, SampleType, Words, context};
+use dwell_format::{Attr, AttrFlags, Header, Kind, Record, Sample, SampleType, Words};
 use dwell_replay::Unwinding;
 
 use crate::follower::Follower;
@@ -51,11 +51,7 @@ impl Callchains {
         let end = self.unwinding.sample(machine, space, attr, sample, depth.min(room), &mut self.frames);
         self.cut_stacks += u64::from(end.ok_or(Error::ForeignStacks)?.is_cut());
         self.stacks += 1;
-        self.chain.clear();
-        let is_user = |address| matches!(address, context::USER | context::USER_DEFERRED);
-        let kernel = sample.callchain.iter().take_while(|&address| !is_user(address));
-        let user = [context::USER].into_iter().chain(self.frames.iter().copied());
-        kernel.chain(user).for_each(|address| self.chain.put_u64(address));
+        dwell_replay::join_chain(sample, &self.frames, &mut self.chain);
         Ok(())
     }
 }

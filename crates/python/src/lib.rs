@@ -3,7 +3,9 @@
 //! The script runs in a child `python3`, so dwell links no Python. This side makes the arguments of each
 //! call, and sends them as pickles, which the child turns into objects at the speed of C.
 //!
-//! ```no_run
+//! ```
+//! # let _directory = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../format/tests/examples/setup.rs"));
+//! # std::fs::write("handlers.py", "def process_event(event): print(event['ev_name'])")?;
 //! use dwell_format::Reader;
 //! use dwell_python::{Feed, Host};
 //! use dwell_replay::{Filter, Options, Replay};

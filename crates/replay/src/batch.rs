@@ -190,11 +190,6 @@ impl Batch {
         self.views[hit.view as usize].mapping_at(mode, address)
     }
 
-    /// The address that a frame of a sample's stack had at the sample's moment.
-    pub fn address_of(&self, hit: &Hit, frame: Frame) -> u64 {
-        self.space(hit).address_of(frame)
-    }
-
     /// Where an address of unknown mode, such as a branch target or a data address, was at a
     /// sample's moment. See [`crate::Replay::frame_at`] for a frame with a number.
     pub fn locate(&self, tables: &Tables, hit: &Hit, address: u64) -> Frame {

@@ -1,7 +1,8 @@
 //! Turns a recording's records into samples in the order of time, each with its thread's name and
 //! an interned stack.
 //!
-//! ```no_run
+//! ```
+//! # let _directory = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../format/tests/examples/setup.rs"));
 //! use dwell_format::Reader;
 //! use dwell_replay::{Options, Replay};
 //!
@@ -56,4 +57,4 @@ pub use space::{Mapping, Space};
 pub use switches::{Absence, Switches};
 pub use tables::{Frame, FrameId, Function, FunctionId, StackId, Tables};
 pub use times::{TimeError, TimeRanges, Windows};
-pub use unwinding::Unwinding;
+pub use unwinding::{Unwinding, join_chain};

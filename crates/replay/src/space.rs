@@ -74,7 +74,7 @@ impl Space {
     }
 
     /// The address that a frame has here. That is its offset unless it is in a user's file.
-    pub fn address_of(&self, frame: Frame) -> u64 {
+    pub(crate) fn address_of(&self, frame: Frame) -> u64 {
         let address_in = |mapping: &Mapping| {
             let distance =
                 frame.offset.checked_sub(mapping.offset).filter(|_| Some(mapping.dso) == frame.dso)?;

@@ -150,7 +150,7 @@ impl Tables {
         self.frames[id.0 as usize]
     }
 
-    /// As [`Space::address_of`], but with no search where the frame is where it was first met.
+    /// The address that a frame has in an address space: the one where it was first met, or else the lowest.
     pub fn address_in(&self, id: FrameId, space: &Space) -> u64 {
         let (frame, first) = (self.frame(id), self.addresses[id.0 as usize]);
         let is_there = |it: &Mapping| Some(it.dso) == frame.dso && it.offset_of(first) == frame.offset;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use dwell_format::{Attr, Sample, context};
+use dwell_format::{Attr, Put, Sample, context};
 use dwell_symbols::Binary;
 use dwell_symbols::unwind::{Arch, Code, End, Located, Registers, Unwinder};
 
@@ -44,6 +44,14 @@ impl Code for SpaceCode<'_> {
         let (mapping, binary) = last.or_else(|| self.find(ip))?;
         Some(Located { key: mapping.dso.0, binary, file_offset: mapping.offset_of(ip) })
     }
+}
+
+/// Replaces `out` with a call chain that has the kernel's part of a sample's, and then `unwound`.
+pub fn join_chain(sample: &Sample, unwound: &[u64], out: &mut Vec<u8>) {
+    let kernel =
+        sample.callchain.iter().take_while(|&it| !matches!(it, context::USER | context::USER_DEFERRED));
+    out.clear();
+    kernel.chain([context::USER]).chain(unwound.iter().copied()).for_each(|address| out.put_u64(address));
 }
 
 impl Default for Unwinding {

@@ -53,12 +53,14 @@ impl Search {
     /// seconds in `DEBUGINFOD_MAXTIME` or else `DEBUGINFOD_TIMEOUT`.
     pub fn from_env() -> Self {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        // As in perf, /dev/null turns it off.
+        let cache = path("PERF_BUILDID_DIR").or_else(|| Some(path("HOME")?.join(".debug")));
         let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
         let seconds = |name| env::var(name).ok()?.parse::<u32>().ok().filter(|&seconds| seconds > 0);
         let limit = seconds("DEBUGINFOD_MAXTIME").or_else(|| seconds("DEBUGINFOD_TIMEOUT"));
         Self {
             debuginfod_time_limit: limit.map(|seconds| Duration::from_secs(seconds.into())),
-            buildid_dir: path("PERF_BUILDID_DIR").or_else(|| Some(path("HOME")?.join(".debug"))),
+            buildid_dir: cache.filter(|it| it != Path::new("/dev/null")),
             debuginfod_urls: urls
                 .split_whitespace()
                 .filter(|url| url.contains("://"))

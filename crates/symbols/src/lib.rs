@@ -3,15 +3,14 @@
 //! A [`Finder`] turns what a recording says about a file into a [`Binary`], or into the reason why no
 //! file can be trusted to be that one.
 //!
-//! ```no_run
+//! ```
 //! use dwell_symbols::{Finder, Search, Wanted, demangle};
 //!
-//! let finder = Finder::new(Search::from_env());
-//! let binary = finder.binary(&Wanted { path: b"/usr/bin/sqlite3", ..Wanted::default() })?;
-//! if let Some(symbol) = binary.address_of(0x1a2b0).and_then(|address| binary.symbol_at(address)) {
-//!     println!("{}", String::from_utf8_lossy(&demangle(symbol.name)));
-//! }
-//! # Ok::<(), dwell_symbols::Missing>(())
+//! let (finder, path) = (Finder::new(Search::from_env()), std::env::current_exe()?);
+//! let binary = finder.binary(&Wanted { path: path.as_os_str().as_encoded_bytes(), ..Wanted::default() })?;
+//! let symbol = binary.address_of_name(b"main").and_then(|address| binary.symbol_at(address + 1));
+//! assert_eq!(symbol.map(|symbol| demangle(symbol.name)).as_deref(), Some(&b"main"[..]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! Every type can be shared between threads, and each table is built when it is first needed.
@@ -41,7 +40,7 @@ mod vdso;
 pub use binary::Binary;
 pub use build_id::{build_id_hex, build_id_of, build_ids_match, module_build_id, running_kernel_build_id};
 pub use cache::{Cache, CacheEntry, CacheError};
-pub use demangle::{demangle, demangle_without_parameters};
+pub use demangle::demangle;
 pub use disassembly::{Disassembled, Disassembler, DisassemblyError, Syntax};
 pub use elf::Machine;
 pub use finder::{Finder, Search, Wanted, read_shared};
@@ -54,7 +53,6 @@ pub use source::SourceFrame;
 pub use source_text::SourceTexts;
 pub use stand_ins::{Key, StandIns, pack};
 pub use table::{Binding, Symbol};
-pub use vdso::vdso_build_id;
 
 const _: () = {
     const fn shared_between_threads<T: Send + Sync>() {}

@@ -11,11 +11,6 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use crate::bytes::parse_hex;
 use crate::elf::Elf;
 
-/// The build id of the running kernel's vDSO, for processes of this one's word size.
-pub fn vdso_build_id() -> Option<Vec<u8>> {
-    own_vdso()?.build_id
-}
-
 pub(crate) fn own_vdso() -> Option<Elf> {
     vdso_of("self")
 }

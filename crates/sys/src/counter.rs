@@ -23,7 +23,6 @@ const FLAG_FD_CLOEXEC: libc::c_ulong = 1 << 3;
 const PERF_IOCTL: u32 = b'$' as u32;
 const ENABLE: libc::Ioctl = libc::_IO(PERF_IOCTL, 0);
 const DISABLE: libc::Ioctl = libc::_IO(PERF_IOCTL, 1);
-const RESET: libc::Ioctl = libc::_IO(PERF_IOCTL, 3);
 const SET_OUTPUT: libc::Ioctl = libc::_IO(PERF_IOCTL, 5);
 const SET_FILTER: libc::Ioctl = libc::_IOW::<*const libc::c_char>(PERF_IOCTL, 6);
 const SET_BPF: libc::Ioctl = libc::_IOW::<u32>(PERF_IOCTL, 8);
@@ -82,11 +81,6 @@ impl Counter {
     /// Stops counting. Stopping a leader stops its group.
     pub fn disable(&self) -> io::Result<()> {
         self.control(DISABLE, 0)
-    }
-
-    /// Sets the count to zero.
-    pub fn reset(&self) -> io::Result<()> {
-        self.control(RESET, 0)
     }
 
     /// Sends this event's records to the ring of `owner`, which must be on the same CPU and clock.

@@ -17,6 +17,13 @@ struct Attributes {
     period: u64,
 }
 
+/// Whether the calling thread has a real-time priority, as `chrt` gives.
+pub fn is_real_time() -> bool {
+    // SAFETY: The call takes no memory.
+    let policy = unsafe { libc::sched_getscheduler(0) };
+    matches!(policy & !libc::SCHED_RESET_ON_FORK, libc::SCHED_FIFO | libc::SCHED_RR)
+}
+
 /// Gives the calling thread the lowest real-time priority, which is above every ordinary thread's.
 pub fn become_real_time() -> io::Result<()> {
     set(Attributes { policy: libc::SCHED_FIFO as u32, priority: 1, ..Attributes::default() })
@@ -28,7 +35,8 @@ pub fn become_prompt() -> io::Result<()> {
     const URGENT: i32 = -10;
     const TURN: Duration = Duration::from_micros(100);
     let with_nice = |nice| set(Attributes { nice, runtime: TURN.as_nanos() as u64, ..Attributes::default() });
-    with_nice(URGENT).or_else(|_| with_nice(rustix::process::getpriority_process(None)?))
+    let nice = rustix::process::getpriority_process(None)?;
+    with_nice(nice.min(URGENT)).or_else(|_| with_nice(nice))
 }
 
 fn set(attributes: Attributes) -> io::Result<()> {

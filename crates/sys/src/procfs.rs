@@ -26,6 +26,19 @@ pub fn process_of(tid: u32) -> io::Result<u32> {
     pid.map(|pid| pid as u32).ok_or_else(|| malformed("status"))
 }
 
+/// A process's real user.
+pub fn user_of(pid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let ids = lines(&status).find_map(|line| line.strip_prefix(b"Uid:"))?;
+    number(ids.trim_ascii().split(u8::is_ascii_whitespace).next()?, 10).map(|id| id as u32)
+}
+
+/// Whether we may look into a process. One that has changed its user, or that keeps secrets, is closed to its owner.
+pub fn is_open_to_us(pid: u32) -> bool {
+    !fs::read_link(format!("/proc/{pid}/exe"))
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
 /// A thread's id in its own pid namespace.
 pub fn innermost_id(tid: u32) -> Option<u32> {
     let status = fs::read(format!("/proc/{tid}/status")).ok()?;

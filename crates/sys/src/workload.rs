@@ -45,8 +45,6 @@ pub struct Exit {
     pub user_time: Duration,
     /// CPU time in the kernel.
     pub system_time: Duration,
-    /// The largest resident set, in bytes.
-    pub peak_memory: u64,
 }
 
 /// A child process. It is ended when this is dropped, and sent `SIGTERM` if the thread that
@@ -190,7 +188,6 @@ pub(crate) fn reap(pid: libc::pid_t, options: libc::c_int) -> io::Result<Option<
         status: ExitStatus::from_raw(status),
         user_time: duration(usage.ru_utime),
         system_time: duration(usage.ru_stime),
-        peak_memory: usage.ru_maxrss as u64 * 1024,
     }))
 }
 

@@ -25,6 +25,6 @@ mod tracing_data;
 pub use error::Error;
 pub use field::{Field, FieldValue, Layout};
 pub use format::Format;
-pub use print::{KernelNames, NoNames, TableKind, ValueTable};
+pub use print::{KernelNames, NoNames, TableKind, ValueTable, hex_digits};
 pub use tracefs::{Tracefs, Tracepoint};
 pub use tracing_data::{TracingData, tracing_data};

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
+use dwell_sys::{Mount, mounts};
 use glob::Pattern;
 use rustix::mount::{MountFlags, mount};
 
@@ -158,17 +159,12 @@ impl Tracefs {
 
 /// Where tracefs is mounted, by itself or under debugfs.
 fn mount_points() -> Vec<PathBuf> {
-    let table = fs::read("/proc/mounts").unwrap_or_default();
-    let place = |line: &str| {
-        let mut words = line.split(' ').skip(1);
-        let path = PathBuf::from(words.next()?.replace("\\040", " "));
-        match words.next()? {
-            "tracefs" => Some(path),
-            "debugfs" => Some(path.join("tracing")),
-            _ => None,
-        }
+    let place = |Mount { place, kind, .. }| match kind.as_str() {
+        "tracefs" => Some(place),
+        "debugfs" => Some(place.join("tracing")),
+        _ => None,
     };
-    String::from_utf8_lossy(&table).lines().filter_map(place).collect()
+    mounts().into_iter().filter_map(place).collect()
 }
 
 fn is_plain_name(name: &str) -> bool {

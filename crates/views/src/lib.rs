@@ -1,4 +1,19 @@
 //! Shows recordings and their analyses. Text that programs parse has perf's layout.
+//!
+//! ```
+//! # let _directory = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../format/tests/examples/setup.rs"));
+//! use dwell_format::Reader;
+//! use dwell_replay::{Filter, Options, Replay};
+//! use dwell_views::script::Script;
+//!
+//! let options = Options { intern_stacks: false, ..Options::default() };
+//! let mut replay = Replay::new(Reader::open("perf.data".as_ref())?, options)?;
+//! let mut script = Script::new(Default::default(), Filter::default(), &replay)?;
+//! while let Some(batch) = replay.next_batch()? {
+//!     script.write(&batch, &replay, std::io::stdout())?;
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 pub mod annotate;
 pub mod attr_text;

@@ -6,7 +6,8 @@ use dwell_replay::DsoId;
 
 use super::buckets::Bucket;
 use super::chains::Chains;
-use super::sites::{Naming, Site, SiteId, Sites};
+use super::site::Site;
+use super::sites::{Naming, SiteId, Sites};
 use super::{Grain, Histogram, Place, Row};
 use crate::call_tree::{CallTree, LabelId, Threshold};
 

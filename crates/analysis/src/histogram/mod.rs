@@ -22,6 +22,7 @@ mod order;
 mod parts;
 mod rows;
 mod settings;
+mod site;
 mod sites;
 mod tree_sort;
 mod value;

@@ -1,6 +1,7 @@
 //! Samples with named stacks: the one model beneath every exported format.
 //!
-//! ```no_run
+//! ```
+//! # let _directory = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../format/tests/examples/setup.rs"));
 //! use dwell_analysis::profile::{Choice, Collector, Settings};
 //! use dwell_format::Reader;
 //! use dwell_replay::Replay;
@@ -10,7 +11,7 @@
 //! while let Some(batch) = replay.next_batch()? {
 //!     collector.add(&batch, replay.tables());
 //! }
-//! let profile = collector.finish(&Choice::Wall, &replay)?;
+//! let profile = collector.finish(&Choice::First, &replay)?;
 //! println!("{} {} in {} stacks", profile.total(), profile.unit, profile.entries.len());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

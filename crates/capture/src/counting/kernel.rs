@@ -9,7 +9,7 @@ use dwell_format::{AttrFlags, Nanos, ReadFormat, Tid};
 use dwell_sys::{Counter, Scope, limits};
 
 use super::{CountError, Reader, Settings, Wanted, facts};
-use crate::open::{Request, explain, is_unsupported, user_only_name};
+use crate::open::{Request, explain, is_unsupported, reason_for, user_only_name};
 use crate::{OpenError, Target};
 
 /// One counter, and its last reading.
@@ -119,10 +119,21 @@ impl Opener<'_> {
         if !leaders.is_empty() {
             attr.flags -= AttrFlags::PINNED | AttrFlags::EXCLUSIVE;
         }
+        let asked = counted.clone();
         let opened = loop {
             match self.everywhere(index, counted, &places, leaders) {
                 Ok(opened) => break opened,
                 Err(error) if gives_up_kernel(event, counted, &error) => {}
+                // Some PMUs can't tell user mode from the kernel.
+                Err(error)
+                    if leaders.is_empty()
+                        && counted.attr != asked.attr
+                        && error.raw_os_error() == Some(libc::EINVAL) =>
+                {
+                    let remedy = "it needs CAP_PERFMON or kernel.perf_event_paranoid <= 1";
+                    *counted = Counted { unsupported: Some(remedy.into()), ..asked };
+                    return Ok(Vec::new());
+                }
                 Err(error) => {
                     counted.unsupported =
                         Some(self.reason(counted, error, places.len(), !leaders.is_empty())?);
@@ -214,7 +225,7 @@ impl Opener<'_> {
                 Err(explain(&request, error, self.target))
             }
             _ if is_unsupported(&error) => Ok("this machine has no counter for it".into()),
-            Some(libc::ENOSPC) => Ok("no hardware slot is free".into()),
+            _ if let Some(reason) = reason_for(&error, &counted.attr) => Ok(reason),
             _ if is_member => Ok("it does not fit in its group; the modifier W lets a group split".into()),
             _ => Ok(format!("the kernel refuses it: {error}")),
         }

@@ -105,7 +105,10 @@ impl Glimpses {
         if self.sockets.len() == MAX_SOCKETS {
             self.sockets.clear();
         }
-        let table = |name| fs::read_to_string(format!("{directory}/net/{name}")).unwrap_or_default();
+        let table = |name| {
+            let bytes = fs::read(format!("{directory}/net/{name}")).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).into_owned()
+        };
         let find = || {
             let on_network =
                 ["tcp", "tcp6", "udp", "udp6"].into_iter().find_map(|name| inet_socket(&table(name), inode));
@@ -162,7 +165,9 @@ fn address(text: &str) -> Option<SocketAddr> {
 fn unix_socket(table: &str, inode: u64) -> Option<(Subject, Vec<u8>)> {
     const CONNECTED: &str = "03";
     table.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, _, _, _, _, state, own, path, ..] if own.parse() == Ok(inode) => {
+        [_, _, _, _, _, state, own, first, ..] if own.parse() == Ok(inode) => {
+            // A path may have blanks.
+            let path = &line[first.as_ptr().addr() - line.as_ptr().addr()..];
             let subject = if state == CONNECTED { Subject::Accepted } else { Subject::Listening };
             Some((subject, path.trim_start_matches('@').into()))
         }

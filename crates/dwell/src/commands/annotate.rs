@@ -36,13 +36,13 @@ fn table() -> Table<Options> {
         .value("-s --symbol NAME", "Show only this function", |it, value| {
             set(&mut it.input.filter.symbols, vec![value.0.clone().into_vec()])
         })
-        .include(Interface::flags(), |it| &mut it.interface)
+        .include(Interface::flags("tui.annotate"), |it| &mut it.interface)
         .include(code_flags(), |it| &mut it.styles)
         .switch("-n --show-nr-samples", "Show numbers of samples, not percentages", |it, on| {
-            it.styles.code.figure = if on { Figure::Samples } else { Figure::Percent }
+            show(it, Figure::Samples, on)
         })
         .switch("--show-total-period", "Show sums of periods, not percentages", |it, on| {
-            it.styles.code.figure = if on { Figure::Period } else { Figure::Percent }
+            show(it, Figure::Period, on)
         })
         .switch("-l --print-line", "List the hottest source lines first", |it, on| it.styles.code.line_numbers = on)
         .switch("-P --full-paths", "Show source files with their directories", |it, on| it.styles.code.full_paths = on)
@@ -51,10 +51,20 @@ fn table() -> Table<Options> {
         })
         .switch("--skip-missing", "Say nothing of functions whose code is not at hand", |it, on| it.is_quiet = on)
         .switch("-q --quiet", "The same", |it, on| it.is_quiet = on)
+        .key_for("annotate.demangle", "demangle")
+        .key_for("annotate.demangle_kernel", "demangle-kernel")
+        .key_for("annotate.show_nr_samples", "show-nr-samples")
+        .key_for("annotate.show_total_period", "show-total-period")
         .lacking(
             "-v --verbose, -D --dump-raw-trace, -m --modules, --stdio2, --gtk, --group, --itrace, --addr2line, \
              --prefix, --prefix-strip, --data-type, --type-stat, --code-with-type, --ignore-vmlinux, --skip-empty",
         )
+}
+
+fn show(options: &mut Options, figure: Figure, on: bool) {
+    if on || options.styles.code.figure == figure {
+        options.styles.code.figure = if on { figure } else { Figure::Percent };
+    }
 }
 
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {

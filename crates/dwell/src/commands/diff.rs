@@ -93,6 +93,9 @@ fn table() -> Table<Options> {
         .value("--time RANGES", "As in report, or with : between those of each file", |it, value| {
             set(&mut it.times, value.text()?.split(':').map(str::parse).collect::<Result<Vec<_>, _>>()?)
         })
+        .key_for("diff.compute", "compute")
+        .key_for("diff.order", "order")
+        .key_for("hist.percentage", "percentage")
         .lacking("-v --verbose, -D --dump-raw-trace, -m --modules, --cycles-hist, --stream")
 }
 

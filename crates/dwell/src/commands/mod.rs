@@ -7,6 +7,7 @@ mod data;
 mod diff;
 mod evlist;
 mod export;
+mod generate;
 mod inject;
 mod list;
 mod record;
@@ -25,7 +26,10 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 
+use crate::config::Config;
 use crate::options::{Stop, Table, set, suggestion};
+
+const BUILDID_DIR: &str = "PERF_BUILDID_DIR";
 
 type Run = fn(Vec<OsString>) -> Result<ExitCode>;
 
@@ -39,6 +43,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("diff", "Compare recordings", diff::run),
     ("evlist", "List the events of a recording", evlist::run),
     ("export", "Write a flame graph, a web page, or a profile for another tool", export::run),
+    ("generate", "Write the man pages, or the completions for a shell", generate::run),
     ("help", "Show the commands, or one command's flags", help),
     ("inject", "Rewrite a recording, as by turning system calls into time", inject::run),
     ("list", "List the events and metrics of this machine", list::run),
@@ -50,6 +55,15 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("trace", "Show system calls as they happen, or record them", trace::run),
     ("version", "Show dwell's version", version),
     ("why", "Say where the wall-clock time went, and what caused it", why::run),
+];
+
+/// The commands that have a second word, and flags of their own.
+const VERBS: &[(&str, &str)] = &[
+    ("data convert", "Write a recording's samples as JSON"),
+    ("data repair", "Make a whole recording of one that was killed or cut"),
+    ("stat record", "Count events, and keep the counts in a file"),
+    ("stat report", "Show the counts that stat record kept"),
+    ("trace record", "Record system calls into perf.data"),
 ];
 
 /// Every command of perf's, so that one which dwell lacks is not taken for a typing mistake.
@@ -66,6 +80,21 @@ struct Globals {
 
 /// Runs the command that `arguments` name.
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+    // A command that has keys of its own says what is wrong with the files.
+    let configured = Config::read().ok().and_then(|config| config.buildid_dir());
+    match configured.filter(|_| std::env::var_os(BUILDID_DIR).is_none()) {
+        Some(directory) => restart(arguments, directory),
+        None => dispatch(arguments),
+    }
+}
+
+/// As with perf, the variable also reaches scripts and workloads. Starting afresh is the safe way to set it.
+fn restart(arguments: Vec<OsString>, buildid_dir: PathBuf) -> Result<ExitCode> {
+    let error = Command::new(std::env::current_exe()?).args(arguments).env(BUILDID_DIR, buildid_dir).exec();
+    Err(error).context("can't start again with the build-id cache's directory")
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut globals = Globals::default();
     let table = Table::<Globals>::new("", "[FLAGS] COMMAND [ARGUMENTS]", &overview())
         .switch("-v --version", "Show dwell's version", |globals, on| globals.wants_version = on)
@@ -80,11 +109,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         return version(Vec::new());
     }
     if let Some(directory) = globals.buildid_dir {
-        // As with perf, the variable also reaches scripts and workloads. Starting afresh is the safe
-        // way to set it.
-        let error =
-            Command::new(std::env::current_exe()?).args(arguments).env("PERF_BUILDID_DIR", directory).exec();
-        return Err(error).context("--buildid-dir");
+        return restart(arguments.collect(), directory);
     }
     let name = arguments.next().ok_or_else(|| Stop::Help(table.help()))?;
     find(&name.to_string_lossy())?(arguments.collect())
@@ -110,7 +135,11 @@ fn overview() -> String {
 }
 
 fn help(arguments: Vec<OsString>) -> Result<ExitCode> {
-    run(arguments.into_iter().take(1).filter(|name| name != "help").chain(["--help".into()]).collect())
+    let words = Table::new("help", "[COMMAND]", "Show the commands, or one command's flags.")
+        .parse(&mut (), arguments)?;
+    let is_verb = |line: String| VERBS.iter().any(|verb| verb.0 == line);
+    let count = if is_verb(words.join(" ".as_ref()).display().to_string()) { 2 } else { 1 };
+    dispatch(words.into_iter().take(count).chain(["--help".into()]).collect())
 }
 
 fn version(arguments: Vec<OsString>) -> Result<ExitCode> {

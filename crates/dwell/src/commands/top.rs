@@ -49,7 +49,7 @@ fn table() -> Table<Options> {
         .value("-E --entries N", "Write N rows of text [20]", |it, value| set(&mut it.entries, value.parse::<usize>()?))
         .switch("-K --hide_kernel_symbols", "Leave out the kernel's functions", |it, on| hide(it, CpuMode::Kernel, on))
         .switch("-U --hide_user_symbols", "Leave out those of user space", |it, on| hide(it, CpuMode::User, on))
-        .include(Interface::flags(), |it| &mut it.interface)
+        .include(Interface::flags("tui.top"), |it| &mut it.interface)
         .include(summing_flags().only("sort fields children show-nr-samples show-total-period percentage ignore-callees raw-trace").without_letter('F'), |it| &mut it.settings)
         .include(layout_flags().only("hierarchy column-widths"), |it| &mut it.styles.table)
         .value("--percent-limit PERCENT", "Hide rows and branches under PERCENT", |it, value| {
@@ -58,6 +58,9 @@ fn table() -> Table<Options> {
         .include(Input::flags().only("kallsyms vmlinux max-stack inline demangle demangle-kernel"), |it| &mut it.input)
         .include(Input::filter_flags("--dsos NAME,...").only("comms dsos symbols").without_letter('c'), |it| &mut it.input)
         .include(code_flags(), |it| &mut it.styles)
+        .include(record::call_graph_key("top.call-graph"), |it| &mut it.record)
+        .key_for("top.children", "children")
+        .key_for("hist.percentage", "percentage")
         .lacking(
             "-f --count-filter, -r --realtime, -D --dump-symtab, -v --verbose, --sym-annotate, --overwrite, --force, \
              --branch-history, --switch-on, --switch-off, --proc-map-timeout, --ignore-vmlinux, --group-sort-idx",

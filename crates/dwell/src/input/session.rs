@@ -15,7 +15,7 @@ use super::{Input, warnings};
 /// Work that takes less shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(500);
 
-/// How many batches may be read ahead. Each keeps up to 8 MB of the file in memory.
+/// How many batches are read ahead. Each keeps up to 8 MB of the file in memory.
 const MOST_AHEAD: usize = 12;
 
 /// A command's replay.
@@ -47,7 +47,7 @@ impl Session {
         if let Some(times) = &input.times {
             filter.windows = times.within(header.features.get()?).context("--time")?;
         }
-        let has_cpus = header.events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
+        let has_cpus = header.events.sample_fields().contains(SampleType::CPU);
         ensure!(
             filter.cpus.is_empty() || has_cpus,
             "-C needs the CPU of each sample: record with --sample-cpu or -a"
@@ -81,11 +81,10 @@ impl Session {
         self.note(next)
     }
 
-    /// Replays the start of a file for [`Self::each_batch`], for as long as naming would only wait.
+    /// Replays the start of a file for [`Self::each_batch`], while symbols load.
     pub fn read_ahead(&mut self, mut look: impl FnMut(&Tables)) {
         while self.ahead.len() < MOST_AHEAD
             && *self.replay.form() != Form::Pipe
-            && self.replay.tables().machine().dsos().awaits_kernel()
             && let Some(batch) = self.next_batch()
         {
             self.ahead.push(batch);

@@ -106,7 +106,7 @@ impl Named {
             )
             .checked("--exclude-perf", "Drop dwell's own hits of the last -e's tracepoints", |all, on| {
                 anyhow::ensure!(on, "it can't be undone");
-                add_filter(all, format!("common_pid != {}", std::process::id()))
+                add_filter(all, dwell_capture::own_hits_filter())
             })
     }
 

@@ -1,6 +1,6 @@
 //! Command lines, by perf's rules.
 //!
-//! One [`Table`] for each command drives both parsing and help:
+//! One [`Table`] for each command drives parsing, configuration and help:
 //!
 //! ```text
 //! let table = Table::<Options>::new("record", "[FLAGS] [COMMAND]", "Record a profile.")
@@ -13,11 +13,14 @@
 //!
 //! A long name may be cut to any prefix that only it has, and takes `no-` to turn it off.
 
+mod help;
+mod keys;
 mod parse;
 mod table;
 mod value;
 
-pub use table::Table;
+pub use help::{About, Help};
+pub use table::{Table, Takes};
 pub use value::{Value, set};
 
 /// Why a command line leads to no work.
@@ -25,7 +28,7 @@ pub use value::{Value, set};
 pub enum Stop {
     /// Help was asked for, and this is it.
     #[error("{0}")]
-    Help(String),
+    Help(Box<Help>),
     /// It has a mistake.
     #[error("{0}")]
     Mistake(String),

@@ -8,8 +8,16 @@ use super::table::{Flag, Given, Takes};
 use super::{Stop, Table, Value, suggestion};
 
 impl<T: 'static> Table<T> {
-    /// Applies each flag to `options` in order, and returns the other arguments.
+    /// Applies the configuration files and then each flag to `options`, and returns the other arguments.
     pub fn parse(&self, options: &mut T, arguments: Vec<OsString>) -> Result<Vec<OsString>, Stop> {
+        // A broken file must not stand in the way of --help.
+        let (config, operands) = (self.configure(options), self.apply_flags(options, arguments)?);
+        let config = config.map_err(|error| self.mistake(format!("{error:#}")))?;
+        config.warn(self.command, |name| self.keys.iter().any(|key| key.name == name));
+        Ok(operands)
+    }
+
+    fn apply_flags(&self, options: &mut T, arguments: Vec<OsString>) -> Result<Vec<OsString>, Stop> {
         let mut parser = Parser::from_args(arguments);
         parser.set_short_equals(false);
         let mut operands = Vec::new();
@@ -28,7 +36,7 @@ impl<T: 'static> Table<T> {
                     (format!("--{name}"), flag, negated)
                 }
             };
-            let given = match flag.takes {
+            let given = match flag.about.takes {
                 Takes::Lacking => return Err(self.mistake(format!("perf has {spelled}, but dwell does not"))),
                 _ if negated => Given::Negated,
                 Takes::Nothing => Given::Bare,
@@ -38,7 +46,7 @@ impl<T: 'static> Table<T> {
                 Takes::AttachedValue | Takes::FollowingValue => {
                     let following = |parser: &mut Parser| {
                         let is_value = |next: &OsStr| !next.as_encoded_bytes().starts_with(b"-");
-                        (flag.takes == Takes::FollowingValue)
+                        (flag.about.takes == Takes::FollowingValue)
                             .then(|| parser.try_raw_args()?.next_if(is_value))?
                     };
                     let value = parser.optional_value().or_else(|| following(&mut parser));
@@ -72,7 +80,7 @@ impl<T: 'static> Table<T> {
     }
 
     fn by_letter(&self, letter: char) -> Result<&Flag<T>, Stop> {
-        self.flags.iter().find(|flag| flag.short == Some(letter)).ok_or_else(|| match letter {
+        self.flags.iter().find(|flag| flag.about.short == Some(letter)).ok_or_else(|| match letter {
             'h' => Stop::Help(self.help()),
             _ => self.mistake(format!("unknown flag '-{letter}'; --help lists the flags")),
         })
@@ -83,7 +91,7 @@ impl<T: 'static> Table<T> {
         if name == "help" {
             return Err(Stop::Help(self.help()));
         }
-        let named = || self.flags.iter().filter_map(|flag| Some((flag.long?, flag)));
+        let named = || self.flags.iter().filter_map(|flag| Some((flag.about.long?, flag)));
         let opposite =
             |long: &str| long.strip_prefix("no-").map_or_else(|| format!("no-{long}"), str::to_owned);
         let plain = named().map(|(long, flag)| (long.to_owned(), flag, false));
@@ -94,7 +102,7 @@ impl<T: 'static> Table<T> {
         match (begun.iter().find(|(spelling, ..)| spelling == name), begun.as_slice()) {
             (Some(&&(_, flag, negated)), _) | (None, &[&(_, flag, negated)]) => Ok((flag, negated)),
             (None, []) => {
-                let ours = spellings.iter().filter(|(_, flag, _)| flag.takes != Takes::Lacking);
+                let ours = spellings.iter().filter(|(_, flag, _)| flag.about.takes != Takes::Lacking);
                 let hint = suggestion(name, ours.map(|(spelling, ..)| spelling.as_str()), "--");
                 Err(self.mistake(format!("unknown flag '--{name}'{hint}")))
             }

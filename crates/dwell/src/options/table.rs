@@ -1,10 +1,11 @@
-//! Declaring flags, and describing them.
+//! Declaring flags.
 
-use std::fmt::Write;
+use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::Value;
+use super::keys::Key;
+use super::{About, Value};
 
 /// How a flag was given.
 pub(super) enum Given {
@@ -13,8 +14,9 @@ pub(super) enum Given {
     With(Value),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Takes {
+/// What follows a flag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Takes {
     Nothing,
     Value,
     /// A value only if it is attached, as in `-z3`.
@@ -25,14 +27,10 @@ pub(super) enum Takes {
     Lacking,
 }
 
-type Apply<T> = Box<dyn Fn(&mut T, Given) -> Result<()>>;
+type Apply<T> = Rc<dyn Fn(&mut T, Given) -> Result<()>>;
 
 pub(super) struct Flag<T> {
-    pub(super) short: Option<char>,
-    pub(super) long: Option<&'static str>,
-    placeholder: &'static str,
-    help: &'static str,
-    pub(super) takes: Takes,
+    pub(super) about: About,
     pub(super) negatable: bool,
     pub(super) apply: Apply<T>,
 }
@@ -42,16 +40,24 @@ pub(super) struct Flag<T> {
 /// A flag is declared by its spelling: `"-o --output FILE"`, `"-g"` or `"--stdio"`.
 pub struct Table<T> {
     pub(super) command: &'static str,
-    usage: &'static str,
-    summary: String,
+    pub(super) usage: &'static str,
+    pub(super) summary: String,
     pub(super) flags: Vec<Flag<T>>,
+    pub(super) keys: Vec<Key<T>>,
     pub(super) ends_at_operand: bool,
 }
 
 impl<T: 'static> Table<T> {
     /// A table with no flags yet.
     pub fn new(command: &'static str, usage: &'static str, summary: &str) -> Self {
-        Self { command, usage, summary: summary.to_owned(), flags: Vec::new(), ends_at_operand: false }
+        Self {
+            command,
+            usage,
+            summary: summary.to_owned(),
+            flags: Vec::new(),
+            keys: Vec::new(),
+            ends_at_operand: false,
+        }
     }
 
     /// A table of flags for several commands to [`Self::include`].
@@ -110,7 +116,7 @@ impl<T: 'static> Table<T> {
     /// Gives the last flag, which takes a value, a `--no-` form.
     pub fn negated(mut self, unset: fn(&mut T)) -> Self {
         let flag = self.flags.pop().expect("a flag comes before its negation");
-        let apply: Apply<T> = Box::new(move |options, given| {
+        let apply: Apply<T> = Rc::new(move |options, given| {
             if !matches!(given, Given::Negated) {
                 return (flag.apply)(options, given);
             }
@@ -131,7 +137,9 @@ impl<T: 'static> Table<T> {
 
     /// Takes a flag's letter from it, for a command in which that letter means something else.
     pub fn without_letter(mut self, letter: char) -> Self {
-        self.flags.iter_mut().for_each(|flag| flag.short = flag.short.filter(|&short| short != letter));
+        self.flags
+            .iter_mut()
+            .for_each(|flag| flag.about.short = flag.about.short.filter(|&short| short != letter));
         self
     }
 
@@ -139,34 +147,40 @@ impl<T: 'static> Table<T> {
     pub fn with_letter(mut self, long: &str, letter: char) -> Self {
         self.flags
             .iter_mut()
-            .filter(|flag| flag.long == Some(long))
-            .for_each(|flag| flag.short = Some(letter));
+            .filter(|flag| flag.about.long == Some(long))
+            .for_each(|flag| flag.about.short = Some(letter));
         self
     }
 
     /// Leaves out a flag, by its long name.
     pub fn without(mut self, long: &str) -> Self {
-        self.flags.retain(|flag| flag.long != Some(long));
+        self.flags.retain(|flag| flag.about.long != Some(long));
         self
     }
 
     /// Keeps only some flags, by their long names or lone letters, with blanks between them.
     pub fn only(mut self, names: &str) -> Self {
         let is_named = |flag: &Flag<T>, name: &str| {
-            flag.long.map_or(name.parse().ok() == flag.short, |long| long == name)
+            flag.about.long.map_or(name.parse().ok() == flag.about.short, |long| long == name)
         };
         self.flags.retain(|flag| names.split(' ').any(|name| is_named(flag, name)));
         debug_assert_eq!(self.flags.len(), names.split(' ').count(), "one of {names} is not declared");
         self
     }
 
-    /// Adds the flags of another table, which change one `part` of the options.
+    /// Adds the flags and keys of another table, which change one `part` of the options.
     pub fn include<P: 'static>(mut self, other: Table<P>, part: fn(&mut T) -> &mut P) -> Self {
-        for Flag { short, long, placeholder, help, takes, negatable, apply } in other.flags {
-            let apply: Apply<T> = Box::new(move |options, given| apply(part(options), given));
-            self.push(Flag { short, long, placeholder, help, takes, negatable, apply });
+        for Flag { about, negatable, apply } in other.flags {
+            self.push(Flag {
+                about,
+                negatable,
+                apply: Rc::new(move |options, given| apply(part(options), given)),
+            });
         }
-        self
+        other
+            .keys
+            .into_iter()
+            .fold(self, |table, Key { name, apply }| table.key(name, move |it, value| apply(part(it), value)))
     }
 
     fn optional(self, spelling: &'static str, help: &'static str, takes: Takes, apply: Optional<T>) -> Self {
@@ -184,58 +198,26 @@ impl<T: 'static> Table<T> {
         apply: impl Fn(&mut T, Given) -> Result<()> + 'static,
     ) -> Self {
         let words = || spelling.split_whitespace();
+        let short =
+            words().find(|word| word.len() == 2).and_then(|word| word.strip_prefix('-')?.chars().next());
+        let long = words().find_map(|word| word.strip_prefix("--"));
+        let placeholder = words().find(|word| !word.starts_with('-')).unwrap_or("");
         self.push(Flag {
-            short: words()
-                .find(|word| word.len() == 2)
-                .and_then(|word| word.strip_prefix('-')?.chars().next()),
-            long: words().find_map(|word| word.strip_prefix("--")),
-            placeholder: words().find(|word| !word.starts_with('-')).unwrap_or(""),
-            help,
-            takes,
+            about: About { short, long, placeholder, takes, help },
             negatable: matches!(takes, Takes::Nothing | Takes::Lacking),
-            apply: Box::new(apply),
+            apply: Rc::new(apply),
         });
         self
     }
 
     fn push(&mut self, flag: Flag<T>) {
         let clashes = |other: &Flag<T>| {
-            (flag.short.is_some() && flag.short == other.short)
-                || (flag.long.is_some() && flag.long == other.long)
+            (flag.about.short.is_some() && flag.about.short == other.about.short)
+                || (flag.about.long.is_some() && flag.about.long == other.about.long)
         };
-        debug_assert!(!self.flags.iter().any(clashes), "{} is declared twice", flag.spelling());
+        debug_assert!(!self.flags.iter().any(clashes), "{} is declared twice", flag.about.spelling());
         self.flags.push(flag);
-    }
-
-    /// The text of `--help`.
-    pub fn help(&self) -> String {
-        const COLUMN: usize = 30;
-        let usage: Vec<_> =
-            ["dwell", self.command, self.usage].into_iter().filter(|it| !it.is_empty()).collect();
-        let mut text = format!("Usage: {}\n\n{}\n\nFlags:\n", usage.join(" "), self.summary);
-        let flags = self.flags.iter().filter(|flag| flag.takes != Takes::Lacking);
-        for (spelling, help) in flags.map(|flag| (flag.spelling(), flag.help)) {
-            let gap = if spelling.len() < COLUMN { String::new() } else { format!("\n  {:COLUMN$}", "") };
-            let _ = writeln!(text, "  {spelling:COLUMN$}{gap}{help}");
-        }
-        text + &format!("  {:COLUMN$}Show this\n", "-h, --help")
     }
 }
 
 type Optional<T> = fn(&mut T, Option<&Value>) -> Result<()>;
-
-impl<T> Flag<T> {
-    fn spelling(&self) -> String {
-        let names = match (self.short, self.long) {
-            (Some(short), Some(long)) => format!("-{short}, --{long}"),
-            (Some(short), None) => format!("-{short}"),
-            (None, long) => format!("    --{}", long.unwrap_or_default()),
-        };
-        match self.takes {
-            Takes::Nothing | Takes::Lacking => names,
-            Takes::Value => format!("{names} {}", self.placeholder),
-            Takes::AttachedValue => format!("{names}[={}]", self.placeholder),
-            Takes::FollowingValue => format!("{names} [{}]", self.placeholder),
-        }
-    }
-}

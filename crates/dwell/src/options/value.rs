@@ -27,6 +27,15 @@ impl Value {
         self.text()?.parse().map_err(|error| anyhow!("{error}"))
     }
 
+    /// The value as a configuration file writes yes and no.
+    pub fn is_true(&self) -> Result<bool> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" | "" => Ok(false),
+            number => number.parse().map(|number: i64| number != 0).ok().context("expected true or false"),
+        }
+    }
+
     /// The value as a list with commas.
     pub fn list<T: FromStr<Err: Display>>(&self) -> Result<Vec<T>> {
         self.text()?.split(',').map(|item| item.trim().parse().map_err(|error| anyhow!("{error}"))).collect()

@@ -122,3 +122,24 @@ fn a_fork_at_time_zero_leaves_a_running_process_its_mappings() {
     recording.sample(task, address_of(&sandbox, "first")).save(&sandbox.path("perf.data"));
     assert_eq!(samples(&sandbox, ""), pairs(&[("first", "in_first")]));
 }
+
+#[test]
+fn a_thread_that_reuses_an_id_counts_from_zero() {
+    use dwell_format::{Attr, AttrFlags, Event, Header, Lineage, ReadFormat, Reading, Sample, SampleId, SampleType, Words, WriteOptions, Writer};
+
+    let (sample_type, read_format) = (SampleType::IP | SampleType::TID | SampleType::PERIOD | SampleType::READ, ReadFormat::ID);
+    let event = Event::new("clock", Attr { sample_type, read_format, flags: AttrFlags::INHERIT, ..Attr::new(1, 0) }, vec![1]);
+    let (task, mut records) = (Task::new(7, 7), Vec::new());
+    for count in [500, 20] {
+        let birth = Body::Fork(Lineage { task, parent: Task::new(1, 1), time: Default::default() });
+        event.write_record(&birth, Misc::NONE, &SampleId::default(), &mut records);
+        let words = Words::pack([count, 1]);
+        let reading = Reading { format: read_format, words: Words(&words) };
+        event.write_sample(&Sample { task, reading, ..Sample::default() }, &mut records);
+    }
+    let (sandbox, header) = (Sandbox::new(), Header::new([event]));
+    let file = std::fs::File::create(sandbox.path("perf.data")).unwrap();
+    let mut writer = Writer::file(file, &header, WriteOptions::default()).unwrap();
+    writer.write(&records).and_then(|()| writer.finish(&header)).unwrap();
+    assert_eq!(Vec::from_iter(sandbox.run("dwell script -F period").out.split_whitespace()), ["500", "20"]);
+}

@@ -85,8 +85,6 @@ fn metric(name: &str, expression: String, scale_unit: &str) -> Metric {
         groups: vec![DEFAULT_GROUPS[0].into()],
         expression,
         scale_unit: scale_unit.into(),
-        shows_events: true,
-        may_group: true,
         ..Metric::default()
     }
 }

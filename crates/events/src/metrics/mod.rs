@@ -50,12 +50,6 @@ pub struct Metric {
     pub long_description: String,
     /// The PMU that it is about. `None` is any core.
     pub pmu: Option<String>,
-    /// The heading that it has in `stat`'s default output, such as `TopdownL1`.
-    pub default_heading: Option<String>,
-    /// Whether `stat`'s default output shows the counts of its events too.
-    pub shows_events: bool,
-    /// Whether its events may be opened as one group, so that they cover the same time.
-    pub may_group: bool,
 }
 
 impl Metric {

@@ -19,6 +19,7 @@ pub(crate) use file_header::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE};
 use part::Part;
 
 use crate::checkpoint::{self, Recovered};
+use crate::features::DirectoryVersion;
 use crate::{ByteOrder, Error, Feature, Header, Kind};
 
 /// How a recording is laid out.
@@ -81,19 +82,30 @@ impl Reader {
         if !path.is_dir() {
             let mut reader = Self::from_file(File::open(path)?)?;
             reader.recover_sums(path);
-            return Ok(reader);
+            return reader.with_its_parts(0);
         }
         let main = path.join("data");
         let opened = File::open(&main).map_err(Error::from).and_then(Self::from_file);
         let mut reader = opened.map_err(|cause| cause.in_part(Some(&main)))?;
         reader.parts.iter_mut().for_each(|part| part.path = Some(main.as_path().into()));
-        for path in numbered_files(path)? {
-            let storage = map(&path).map_err(|cause| cause.in_part(Some(&path)))?;
+        let files = numbered_files(path)?;
+        for path in &files {
+            let storage = map(path).map_err(|cause| cause.in_part(Some(path)))?;
             reader.size = reader.size.map(|size| size + storage.len() as u64);
-            reader.parts.push_back(Part::whole(storage, &path));
+            reader.parts.push_back(Part::whole(storage, path));
             reader.has_rounds = false;
         }
-        Ok(reader)
+        reader.with_its_parts(files.len())
+    }
+
+    /// Checks that a header whose records are in other files has come with some.
+    fn with_its_parts(mut self, count: usize) -> Result<Self, Error> {
+        match self.header().features.get().ok().flatten() {
+            Some(DirectoryVersion(version @ 2..)) => return Err(Error::DirectoryVersion(version)),
+            Some(_) if count == 0 => _ = self.fault.get_or_insert(Error::PartsMissing),
+            _ => {}
+        }
+        Ok(self)
     }
 
     /// Adds to a recording that is not whole the summed samples that its recorder kept beside it.
@@ -179,11 +191,6 @@ impl Reader {
     /// How the recording is laid out.
     pub fn form(&self) -> &Form {
         &self.form
-    }
-
-    /// The byte order that it was written in.
-    pub fn byte_order(&self) -> ByteOrder {
-        self.state.order
     }
 
     /// When the file was last written, if it is one.

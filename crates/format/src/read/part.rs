@@ -72,7 +72,7 @@ impl Part {
             return Ok(Some(chunk));
         }
         let Some((chunk, compressed)) = self.plain(state)? else {
-            return if self.expander.gathered.is_empty() { Ok(None) } else { Err(self.cut()) };
+            return if self.expander.is_at_rest() { Ok(None) } else { Err(self.cut()) };
         };
         if let Some(position) = compressed {
             self.expander.feed(&chunk, position)?;
@@ -145,6 +145,8 @@ struct Expander {
     used: usize,
     /// Whether the decoder may have more to give.
     busy: bool,
+    /// How many more bytes the decoder last asked for.
+    wanted: usize,
     offset: u64,
     expanded: usize,
     /// The compressed bytes so far, and what they gave.
@@ -154,6 +156,12 @@ struct Expander {
 }
 
 impl Expander {
+    /// Whether the stream may end here: between blocks, and between records.
+    fn is_at_rest(&self) -> bool {
+        const BLOCK_HEADER: usize = 3;
+        self.wanted <= BLOCK_HEADER && self.gathered.is_empty()
+    }
+
     fn feed(&mut self, chunk: &Chunk, position: usize) -> Result<(), Error> {
         let record = chunk.record_at(position);
         let mut cursor = record.cursor();
@@ -186,9 +194,10 @@ impl Expander {
             bytes.reserve(CHUNK_SIZE);
             let before = bytes.len();
             let mut input = InBuffer::around(&self.input[self.used..]);
-            decoder.run(&mut input, &mut OutBuffer::around_pos(bytes, before)).map_err(|_| {
-                Error::Damaged { offset, expected: "zstd data with a window of at most 128 MiB" }
-            })?;
+            self.wanted =
+                decoder.run(&mut input, &mut OutBuffer::around_pos(bytes, before)).map_err(|_| {
+                    Error::Damaged { offset, expected: "zstd data with a window of at most 128 MiB" }
+                })?;
             self.used += input.pos();
             self.expanded += bytes.len() - before;
             self.busy = self.used < self.input.len() || bytes.len() == bytes.capacity();

@@ -99,6 +99,19 @@ fn a_directory_gives_its_files_in_order_and_names_the_damaged_one() {
 }
 
 #[test]
+fn a_damaged_length_of_the_last_compressed_block_is_not_taken_for_the_end() {
+    let Recording { header, .. } = Recording::new(&mut Dice(7), 0);
+    // A frame's header, a raw block with one whole record, and the start of a compressed block of 64 bytes.
+    let stream = [0x28, 0xb5, 0x2f, 0xfd, 0, 0, 8 << 3, 0, 0, 68, 0, 0, 0, 0, 0, 8, 0, 4, 2, 0, 0, 0, 0, 0];
+    let fault = |stream: &[u8]| {
+        let mut records = Vec::new();
+        Record::write(Kind::COMPRESSED, Misc::NONE, &mut records, |out| out.extend_from_slice(stream));
+        contents(Reader::from_bytes(Storage::FILE.store(&header, &records)).unwrap()).fault
+    };
+    assert!(matches!(fault(&stream), Some(Error::Cut { .. })));
+}
+
+#[test]
 fn a_killed_recorder_leaves_its_records_readable() {
     let Recording { header, records } = Recording::new(&mut Dice(6), 30);
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -110,8 +110,8 @@ pub struct Replay {
     /// Changes whenever what is in `recent` may have.
     epoch: u64,
     deferred: Deferred,
-    /// The last value of each counter that samples read.
-    counters: HashMap<(u64, Tid), u64>,
+    /// The last value of each counter that samples read, by thread and id.
+    counters: HashMap<Tid, HashMap<u64, u64>>,
     quality: Quality,
 }
 

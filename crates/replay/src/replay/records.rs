@@ -51,6 +51,8 @@ impl Replay {
         let (body, id) = self.header.events.body(record)?;
         match body {
             Body::DeferredChain { cookie, chain } => self.release(id.task.tid, Some((cookie, chain)), batch),
+            // Its id may be that of a thread that is gone, and its counts begin at 0.
+            Body::Fork(birth) => _ = self.counters.remove(&birth.task.tid),
             Body::Exit(exit) => self.release(exit.task.tid, None, batch),
             _ => {}
         }
@@ -171,8 +173,9 @@ impl Replay {
         let owner = if events[event].attr.flags.contains(AttrFlags::INHERIT) { task.tid } else { Tid(-1) };
         for counter in sample.reading.counters() {
             let Some(id) = counter.id else { return batch.items.push(Item::Sample(hit)) };
-            let period =
-                counter.value.wrapping_sub(self.counters.insert((id, owner), counter.value).unwrap_or(0));
+            let period = counter
+                .value
+                .wrapping_sub(self.counters.entry(owner).or_default().insert(id, counter.value).unwrap_or(0));
             match events.index_of_id(id) {
                 Some(event) if period != 0 => batch.items.push(Item::Sample(Hit { event, period, ..hit })),
                 Some(_) => {}

@@ -91,7 +91,7 @@ impl Replay {
 
     /// How many items are one piece of parallel work, if that pays.
     fn piece(&self, plans: Plans) -> Option<usize> {
-        let has = |field| self.header.events.iter().any(|event| event.attr.sample_type.contains(field));
+        let has = |field| self.header.events.sample_fields().contains(field);
         match () {
             () if plans.has_stacks && has(SampleType::STACK_USER) => Some(PIECES.0),
             () if plans.has_stacks && has(SampleType::CALLCHAIN) => Some(PIECES.1),

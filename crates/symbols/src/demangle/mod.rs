@@ -16,21 +16,12 @@ use std::fmt::Write;
 /// The name as perf shows it: C++ with its parameters, Rust without hashes. A name that is not mangled,
 /// or that would grow beyond 64 KiB, comes back unchanged.
 pub fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
-    demangle_as(name, true)
-}
-
-/// The same without C++ parameters and return types, as a perf built with libiberty shows names.
-pub fn demangle_without_parameters(name: &[u8]) -> Cow<'_, [u8]> {
-    demangle_as(name, false)
-}
-
-fn demangle_as(name: &[u8], parameters: bool) -> Cow<'_, [u8]> {
     if !name.starts_with(b"_Z") && !name.starts_with(b"_R") {
         return Cow::Borrowed(name);
     }
     // A version or `@plt` is no part of the mangling.
     let (mangled, suffix) = name.split_at(memchr::memchr(b'@', name).unwrap_or(name.len()));
-    let text = str::from_utf8(mangled).ok().and_then(|name| rust(name).or_else(|| cpp(name, parameters)));
+    let text = str::from_utf8(mangled).ok().and_then(|name| rust(name).or_else(|| cpp(name)));
     let Some(text) = text else { return Cow::Borrowed(name) };
     let mut text = text.into_bytes();
     text.extend_from_slice(suffix);
@@ -47,7 +38,7 @@ fn rust(name: &str) -> Option<String> {
     (text.len() <= print::MAX_LEN).then_some(text)
 }
 
-fn cpp(name: &str, parameters: bool) -> Option<String> {
-    let (tree, root) = parse::parse(name, parameters)?;
+fn cpp(name: &str) -> Option<String> {
+    let (tree, root) = parse::parse(name)?;
     print::print(&tree, root)
 }

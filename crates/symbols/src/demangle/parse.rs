@@ -17,7 +17,7 @@ pub(super) struct Parser<'a> {
     fuel: usize,
 }
 
-pub(super) fn parse(name: &str, parameters: bool) -> Option<(Vec<Node<'_>>, Id)> {
+pub(super) fn parse(name: &str) -> Option<(Vec<Node<'_>>, Id)> {
     let mut parser = Parser {
         rest: name.strip_prefix("_Z")?,
         nodes: Vec::with_capacity(64),
@@ -27,12 +27,8 @@ pub(super) fn parse(name: &str, parameters: bool) -> Option<(Vec<Node<'_>>, Id)>
         depth: 0,
         fuel: 16 * name.len(),
     };
-    let root = if parameters || matches!(parser.peek(), b'T' | b'G') {
-        parser.encoding()?
-    } else {
-        parser.name()?.0
-    };
-    let root = if parameters { parser.clones(root)? } else { root };
+    let encoding = parser.encoding()?;
+    let root = parser.clones(encoding)?;
     Some((parser.nodes, root))
 }
 

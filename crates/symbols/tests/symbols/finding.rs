@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use dwell_symbols::{
     Cache, CacheEntry, Finder, Missing, Search, Wanted, build_id_hex, build_id_of, kernel_text_range,
-    running_kernel_build_id, vdso_build_id,
+    running_kernel_build_id,
 };
 
 use crate::support::{
@@ -113,9 +113,8 @@ fn the_vdso_and_the_kernel_are_served_only_for_their_own_build() {
     let dir = Dir::new();
     let (finder, other) = (Finder::new(cached_in(&dir)), [7; 20]);
     let vdso = |id| finder.binary(&wanted(Path::new("[vdso]"), id));
-    let own = vdso_build_id().unwrap();
+    let own = vdso(None).unwrap().build_id().unwrap().to_vec();
     assert!(vdso(Some(&own)).unwrap().symbols().any(|symbol| symbol.name.ends_with(b"_clock_gettime")));
-    assert_eq!(vdso(None).unwrap().build_id(), Some(&own[..]));
     assert!(matches!(vdso(Some(&other)), Err(Missing::BuildIdDiffers { .. })));
     assert!(
         finder.kernel(running_kernel_build_id().as_deref()).unwrap().address_of_name(b"schedule").is_some()

@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use dwell_symbols::{
-    Binary, Finder, KernelSymbols, Missing, Search, demangle, demangle_without_parameters, kernel_text_range,
-};
+use dwell_symbols::{Binary, Finder, KernelSymbols, Missing, Search, demangle, kernel_text_range};
 
 use crate::support::{Dir, Random, available, have, have_multilib, hex, reference_perf, shown};
 
@@ -87,17 +85,11 @@ fn cpp_names_are_spelled_as_the_gnu_runtime_spells_them() {
         "g++ -std=c++17 -c names.cc; g++ gnu_demangle.cc -o gnu
          nm -j --defined-only names.o $(g++ -print-file-name=libstdc++.a) | grep ^_Z | sort -u | tee mangled",
     );
-    let (full, short) = (dir.run("./gnu < mangled"), dir.run("c++filt -p -i < mangled"));
-    let mut compared = 0;
-    for ((name, full), short) in mangled.lines().zip(full.lines()).zip(short.lines()) {
+    let (full, mut compared) = (dir.run("./gnu < mangled"), 0);
+    for (name, full) in mangled.lines().zip(full.lines()) {
         // The runtime leaves some names mangled.
         if full != name {
             assert_eq!(String::from_utf8_lossy(&demangle(name.as_bytes())), full, "{name}");
-            assert_eq!(
-                String::from_utf8_lossy(&demangle_without_parameters(name.as_bytes())),
-                short,
-                "{name}"
-            );
             compared += 1;
         }
     }

@@ -17,6 +17,7 @@ mod text;
 mod value;
 
 pub(crate) use program::{Program, compile};
+pub use spec::hex_digits;
 pub use table::{TableKind, ValueTable};
 
 use crate::format::Origin;

@@ -89,26 +89,29 @@ pub(super) fn write_decimal(value: impl itoa::Integer + TryInto<u8> + Copy, out:
     }
 }
 
+/// All eight hexadecimal digits of a number, with no loop or branch.
+#[inline]
+pub fn hex_digits(value: u32) -> [u8; 8] {
+    const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
+    let spread = (u64::from(value) | u64::from(value) << 16) & 0x0000_ffff_0000_ffff;
+    let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+    let nibbles = (spread | spread << 4) & (0x0f * EACH_BYTE);
+    let letters = ((nibbles + 6 * EACH_BYTE) >> 4) & EACH_BYTE;
+    (nibbles + u64::from(b'0') * EACH_BYTE + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
+}
+
 #[inline]
 pub(super) fn write_hex(value: u64, out: &mut Vec<u8>) {
-    const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
     if value < 16 {
         return out.push(DIGITS[value as usize]);
     }
     // Eight digits are worked out and copied at once, then the spare ones dropped: a fixed
     // amount of work with no branch is faster than a loop of unpredictable length.
-    let eight = |half: u64| {
-        let spread = (half | half << 16) & 0x0000_ffff_0000_ffff;
-        let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
-        let nibbles = (spread | spread << 4) & (0x0f * EACH_BYTE);
-        let letters = ((nibbles + 6 * EACH_BYTE) >> 4) & EACH_BYTE;
-        (nibbles + u64::from(b'0') * EACH_BYTE + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
-    };
     let count = value.ilog2() / 4 + 1;
     let (first, end) = (value << (64 - 4 * count), out.len() + count as usize);
-    out.extend_from_slice(&eight(first >> 32));
+    out.extend_from_slice(&hex_digits((first >> 32) as u32));
     if count > 8 {
-        out.extend_from_slice(&eight(first & 0xffff_ffff));
+        out.extend_from_slice(&hex_digits(first as u32));
     }
     out.truncate(end);
 }

@@ -151,12 +151,17 @@ impl Script {
         })
     }
 
+    /// Whether every frame is to be named, so that [`Self::foresee`] is of use.
+    pub fn names_all(&self) -> bool {
+        self.foresight.is_some()
+    }
+
     /// Begins to load what the batches that have been replayed, and not yet written, will need.
     pub fn foresee(&mut self, tables: &Tables) {
         self.foresight.iter_mut().for_each(|foresight| foresight.look(tables, !self.options.hide_inlined));
     }
 
-    /// Writes the lines of the batch that `replay` gave last.
+    /// Writes the lines of a batch of `replay`. Batches must come in order.
     pub fn write(&mut self, batch: &Batch, replay: &Replay, out: impl Write + Send) -> Result<(), Error> {
         let lines = self.lines_of(batch, replay)?;
         let printer = self.printer(batch, replay);

@@ -149,14 +149,8 @@ fn leading_zeros(value: u64) -> usize {
 
 #[inline]
 fn hex_digits(value: u64) -> [u8; 16] {
-    let eight = |half: u64| {
-        let spread = (half | half << 16) & 0x0000_ffff_0000_ffff;
-        let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
-        let nibbles = (spread | spread << 4) & (0x0f * EACH_BYTE);
-        let letters = ((nibbles + 6 * EACH_BYTE) >> 4) & EACH_BYTE;
-        u128::from(nibbles + u64::from(b'0') * EACH_BYTE + letters * u64::from(b'a' - b'9' - 1))
-    };
-    (eight(value >> 32) << 64 | eight(value & 0xffff_ffff)).to_be_bytes()
+    let eight = |half: u64| u128::from(u64::from_be_bytes(dwell_tracepoint::hex_digits(half as u32)));
+    (eight(value >> 32) << 64 | eight(value)).to_be_bytes()
 }
 
 #[cfg(test)]

@@ -82,7 +82,7 @@ impl Settings {
 
 fn has_stacks(header: &Header) -> bool {
     let fields = SampleType::CALLCHAIN | SampleType::STACK_USER;
-    header.events.iter().any(|event| event.attr.sample_type.intersects(fields) || is_off_cpu(event))
+    header.events.sample_fields().intersects(fields) || header.events.iter().any(is_off_cpu)
 }
 
 impl Collector {
@@ -94,7 +94,7 @@ impl Collector {
         let counts_branches = settings
             .branches
             .unwrap_or(!is_pipe && !settings.wishes.memory && header.features.has(Feature::BRANCH_STACK));
-        let fields = header.events.iter().fold(SampleType::empty(), |all, it| all | it.attr.sample_type);
+        let fields = header.events.sample_fields();
         let has_branches = fields.contains(SampleType::BRANCH_STACK);
         if settings.wishes.memory {
             if !fields.contains(SampleType::DATA_SRC) {
@@ -188,7 +188,10 @@ impl Collector {
     pub fn economize(&mut self, replay: &mut Replay) {
         if self.ignores_stacks() {
             replay.skip_stacks();
-        } else if self.settings.graphs.is_none() && !self.settings.is_browsed && self.layout.levels.len() == 1
+        } else if self.settings.graphs.is_none()
+            && !self.counts_branches
+            && !self.settings.is_browsed
+            && self.layout.levels.len() == 1
         {
             (self.parts, self.chains.are_fleeting) = (Some(Parts::new(self.layout.keys(), None)), true);
         }
@@ -209,6 +212,7 @@ impl Collector {
 
     /// As [`Self::add`], for a collector that counts no branches.
     pub fn add_samples(&mut self, batch: &Batch, replay: &Replay) {
+        debug_assert!(!self.counts_branches, "branches need `add`");
         let tables = replay.tables();
         self.totals.resize(batch.header().events.len(), Sums::default());
         if !self.heaps_first {
@@ -232,8 +236,7 @@ impl Collector {
     }
 
     fn have_heaps_waited(&self, replay: &Replay) -> bool {
-        let has_copies =
-            replay.header().events.iter().any(|it| it.attr.sample_type.contains(SampleType::STACK_USER));
+        let has_copies = replay.header().events.sample_fields().contains(SampleType::STACK_USER);
         self.heaps.list.len() >= WAITING_HEAPS[usize::from(has_copies)]
             && !replay.tables().machine().dsos().awaits_kernel()
     }

@@ -21,7 +21,7 @@ use dwell_format::{Header, SampleType};
 use dwell_sys::{Exit, Signal, Signals, Workload, WorkloadOutput};
 use dwell_views::attr_text::Names;
 
-pub use options::{Options, live_flags};
+pub use options::{Options, call_graph_key, live_flags};
 use output::Output;
 pub use sample_flags::ring_pages;
 pub use timing::Timing;
@@ -32,7 +32,8 @@ use crate::options::Table;
 pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let summary = "Sample a command, running processes or whole CPUs into perf.data.";
     run_from(
-        options::table("record", summary, "Sample these events, not cycles"),
+        options::table("record", summary, "Sample these events, not cycles")
+            .include(options::keys(), |it| it),
         Options::default(),
         arguments,
     )

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use dwell_capture::Settings;
+use anyhow::{Context, Result, bail};
 use dwell_capture::off_cpu::Threshold;
+use dwell_capture::{CallGraph, Settings};
 use dwell_sys::limits;
 
 use super::sample_flags;
@@ -23,6 +23,8 @@ pub struct Options {
     pub frequency: Option<u64>,
     pub period: Option<u64>,
     pub settings: Settings,
+    /// What a bare `-g` means, and the size of its stack copies, if the configuration says.
+    pub usual_call_graph: (Option<CallGraph>, Option<u64>),
     pub off_cpu: bool,
     pub off_cpu_threshold: Option<Threshold>,
     pub output: Option<PathBuf>,
@@ -51,10 +53,40 @@ pub fn table(command: &'static str, summary: &str, events_help: &'static str) ->
         .include(Timing::flags(), |options| &mut options.timing)
         .include(Named::flags(events_help), |options| &mut options.events)
         .include(event_flags(), |options| options)
+        .checked("-g", "Record callers, by frame pointers unless --call-graph is given", record_callers)
         .include(sample_flags::table(), |options: &mut Options| &mut options.settings)
         .include(output_flags(), |options| options)
+        .include(call_graph_key("call-graph.record-mode"), |options| options)
+        .key("call-graph.dump-size", |it, value| set(&mut it.usual_call_graph.1, value.parse::<u64>()?))
         .lacking(LACKING)
         .ends_at_operand()
+}
+
+/// The keys that are for `record` alone.
+pub fn keys() -> Table<Options> {
+    call_graph_key("record.call-graph").key("record.build-id", |it, value| {
+        (it.no_cache, it.no_build_ids) = match value.text()? {
+            "cache" => (false, false),
+            "no-cache" => (true, false),
+            "skip" | "mmap" => (false, true),
+            _ => bail!("expected cache, no-cache, skip or mmap"),
+        };
+        Ok(())
+    })
+}
+
+/// A key that says what `-g` means.
+pub fn call_graph_key(name: &'static str) -> Table<Options> {
+    Table::<Options>::shared()
+        .key(name, |it, value| set(&mut it.usual_call_graph.0, value.parse::<CallGraph>()?))
+}
+
+fn record_callers(options: &mut Options, _: bool) -> Result<()> {
+    let (mode, bytes) = options.usual_call_graph;
+    let mode = mode.unwrap_or(CallGraph::FramePointers(0));
+    let mode = bytes.map_or(Ok(mode), |bytes| mode.with_stack(bytes)).context("call-graph.dump-size")?;
+    options.settings.call_graph.get_or_insert(mode);
+    Ok(())
 }
 
 /// Those that `top` has too.

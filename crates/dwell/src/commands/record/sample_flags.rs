@@ -29,9 +29,6 @@ pub fn table() -> Table<Settings> {
 
 fn caller_flags() -> Table<Settings> {
     Table::<Settings>::shared()
-        .switch("-g", "Record callers, by frame pointers unless --call-graph is given", |it, _| {
-            it.call_graph.get_or_insert(CallGraph::FramePointers(0));
-        })
         .value(
             "--call-graph MODE",
             "Record callers: fp[,FRAMES], dwarf[,BYTES] or unwind[,BYTES]",

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use dwell_capture::{Cgroup, Drainer, Synthesis, Target, Tasks, owner_of};
+use dwell_capture::{Cgroup, Drainer, Synthesis, Target, Tasks};
 use dwell_sys::limits::{self, Capability};
 use dwell_sys::{Workload, cpus, procfs};
 
@@ -78,10 +79,22 @@ impl Scope {
             Some(user) => {
                 let is_alive =
                     |&pid: &u32| procfs::Stat::of_process(pid).is_ok_and(|stat| !stat.has_exited());
-                let is_users = |&pid: &u32| owner_of(pid) == Some(user) && pid != std::process::id();
-                let pids: Vec<_> =
-                    procfs::processes()?.into_iter().filter(is_users).filter(is_alive).collect();
+                let is_users = |&pid: &u32| procfs::user_of(pid) == Some(user) && pid != std::process::id();
+                let all = procfs::processes()?.into_iter().filter(is_users).filter(is_alive);
+                let (pids, closed): (Vec<_>, Vec<_>) = all.partition(|&pid| procfs::is_open_to_us(pid));
+                let remedy = "CAP_PERFMON or kernel.perf_event_paranoid <= 0";
+                ensure!(
+                    !pids.is_empty() || closed.is_empty(),
+                    "watching the processes of user {user} needs {remedy}"
+                );
                 ensure!(!pids.is_empty(), "user {user} has no process running");
+                if !closed.is_empty() {
+                    let count = closed.len();
+                    let _ = writeln!(
+                        io::stderr(),
+                        "Warning: {count} protected processes are left out: they need {remedy}"
+                    );
+                }
                 on_cpus(Tasks::Processes(pids))?
             }
             None if !self.cgroups.is_empty() => on_cpus(Tasks::All)?,

@@ -4,6 +4,8 @@ use anyhow::{Result, bail, ensure};
 use dwell_analysis::histogram::{Direction, Grain};
 use dwell_views::report::{GraphStyle, Shape, Unit};
 
+use crate::options::{Table, Value, set};
+
 /// What the command line says of call graphs.
 #[derive(Clone, Copy, Debug)]
 pub struct CallGraph {
@@ -60,6 +62,25 @@ const WORDS: [(&str, Word); 13] = [
 ];
 
 impl CallGraph {
+    /// They say how graphs look, and don't ask for any.
+    pub fn keys() -> Table<Self> {
+        let word = |it: &mut Self, value: &Value| {
+            let was_on = it.is_on;
+            it.read(value.text()?)?;
+            (it.is_on, it.is_demanded) = (was_on && it.is_on, false);
+            Ok(())
+        };
+        Table::<Self>::shared()
+            .key("call-graph.print-type", word)
+            .key("call-graph.print-value", word)
+            .key("call-graph.order", word)
+            .key("call-graph.sort-key", word)
+            .key("call-graph.threshold", |it, value| set(&mut it.style.threshold, percentage(value.text()?)?))
+            .key("call-graph.print-limit", |it, value| {
+                set(&mut it.style.limit, Some(value.parse()?).filter(|&limit| limit > 0))
+            })
+    }
+
     /// Takes in words in any order. The first number is the threshold, and the second the limit.
     pub fn read(&mut self, words: &str) -> Result<()> {
         self.is_on = true;

@@ -33,6 +33,8 @@ pub struct Options {
     pub browser: Option<Styles>,
     interface: Interface,
     code: Styles,
+    /// What the configuration files alone make of it.
+    configured_code: Styles,
 }
 
 impl Options {
@@ -70,7 +72,7 @@ impl Options {
             options.code.disassembler.keeps_mangled = !options.input.replay.demangle;
             options.browser = Some(options.code.clone());
             options.call_graph.direction = Some(Direction::FromCaller);
-        } else if options.code != Styles::default() {
+        } else if options.code != options.configured_code {
             bail!(Stop::Mistake("the flags for code need the terminal's browser, or dwell annotate".into()));
         }
         options.settle();
@@ -139,7 +141,7 @@ fn table() -> Table<Options> {
         .include(layout_flags(), |options| &mut options.style)
         .include(HeaderFlags::flags(), |options| &mut options.header)
         .include(Structure::flags(), |options| &mut options.structure)
-        .include(Interface::flags(), |options| &mut options.interface)
+        .include(Interface::flags("tui.report"), |options| &mut options.interface)
         .include(code_flags(), |options| &mut options.code)
         .switch("-T --threads", "Add each thread's counts, which record -s stores", |it, on| {
             it.thread_counts = on
@@ -158,6 +160,14 @@ fn table() -> Table<Options> {
             options.style.percent_limit = percentage(value.text()?)?;
             set(&mut options.call_graph.style.threshold, options.style.percent_limit)
         })
+        .include(code_flags().without_flags(), |options| &mut options.configured_code)
+        .include(CallGraph::keys(), |options| &mut options.call_graph)
+        .key("report.group", |it, value| set(&mut it.settings.group, (!value.is_true()?).then_some(false)))
+        .key_for("report.sort_order", "sort")
+        .key_for("report.percent-limit", "percent-limit")
+        .key_for("report.children", "children")
+        .key_for("report.skip-empty", "skip-empty")
+        .key_for("hist.percentage", "percentage")
         .lacking(
             "-v --verbose, -m --modules, --addr2line, --addr2line-style, --branch-history, --disable-order, \
              --prefix, --prefix-strip, --pretty, --samples, --show-on-off-events, --show-ref-call-graph, \

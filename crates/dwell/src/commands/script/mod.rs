@@ -56,7 +56,9 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         announce(&files)?;
         session.finish()?;
     } else {
-        session.read_ahead(|tables| script.foresee(tables));
+        if script.names_all() {
+            session.read_ahead(|tables| script.foresee(tables));
+        }
         each_batch(&mut session, |batch, replay| script.write(batch, replay, io::stdout()))?;
         session.finish()?;
     }

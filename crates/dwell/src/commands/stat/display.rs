@@ -43,6 +43,7 @@ impl Display {
             .switch("-B --big-num", "Put commas between thousands [on, but in the C locale]", |it, on| {
                 it.groups_digits = Some(on)
             })
+            .key("stat.big-num", |it, value| set(&mut it.groups_digits, (!value.is_true()?).then_some(false)))
     }
 
     /// The flags that only a live run takes.
@@ -56,6 +57,7 @@ impl Display {
             .switch("--no-csv-summary", "With -x, leave out the field that says `summary`", |it, on| {
                 it.omits_summary_field = on
             })
+            .key_for("stat.no-csv-summary", "no-csv-summary")
             .value("-o --output FILE", "Write the counts here", |it, value| set(&mut it.path, value.path()))
             .switch("--append", "Add to that file", |it, on| it.appends = on)
             .value("--log-fd N", "Write the counts to this open descriptor", |it, value| {

@@ -133,6 +133,7 @@ fn table() -> Table<Options> {
         .include(choice_flags(), |it| it)
         .include(line_flags(), |it| it)
         .include(summary::Options::flags(), |it| &mut it.summary)
+        .key_for("trace.no_inherit", "no-inherit")
         .lacking(LACKING)
         .ends_at_operand()
 }

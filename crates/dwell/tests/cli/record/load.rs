@@ -85,3 +85,17 @@ fn only_the_thread_that_empties_rings_runs_ahead_of_the_workload() {
     assert_eq!(real_time(""), Vec::from_iter(is_allowed.then_some("(dwell-rings)")));
     assert_eq!(real_time("--no-buffering"), [""; 0]);
 }
+
+#[test]
+fn a_drainer_that_its_own_calls_could_keep_awake_is_not_real_time_and_is_left_out() {
+    need!(root);
+    let sandbox = Sandbox::alone();
+    let policies = "sh -c 'echo $PPID; sleep 0.3; cut -d \" \" -f 41 /proc/$PPID/task/*/stat'";
+    let out = sandbox
+        .run(&format!("dwell record -a -m 2 -e raw_syscalls:sys_enter --exclude-perf -- {policies}"))
+        .out;
+    let (recorder, policies) = out.split_once('\n').unwrap();
+    assert!(policies.lines().all(|policy| policy == "0"), "{policies}");
+    let pids = sandbox.run("dwell script -F pid").out;
+    assert!(!pids.is_empty() && pids.lines().all(|pid| pid.trim() != recorder));
+}

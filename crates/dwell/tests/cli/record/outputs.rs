@@ -87,3 +87,11 @@ fn the_file_is_private_and_the_one_before_is_kept() {
     assert_eq!(sandbox.run("readlink link; cat real.old; head -c 8 real").out, "real\nsecond\nPERFILE2");
     sandbox.run("dwell record -o /dev/null true && test -c /dev/null");
 }
+
+#[test]
+fn the_header_of_perfs_directory_is_not_taken_for_an_empty_recording() {
+    need!(reference_perf);
+    let sandbox = with_steps();
+    sandbox.run("perf record --threads -e page-faults:u -c 1 ./steps touch 10 && dwell report");
+    sandbox.try_run("dwell report -i perf.data/data").assert_refused("name the directory that has them all");
+}

@@ -73,3 +73,16 @@ fn a_branch_from_the_middle_of_an_instruction_is_called_a_mismatch() {
         "{text}"
     );
 }
+
+#[test]
+fn a_report_of_branches_has_its_rows_when_it_needs_stacks_too() {
+    use dwell_format::{Branches, Sample, SampleType, Task, Words};
+
+    let (sandbox, entries) = (crate::support::Sandbox::new(), Words::pack([0x10, 0x20, 0]));
+    let branches = Branches { entries: Words(&entries), ..Branches::default() };
+    crate::support::MadeUp::with_fields(SampleType::IP | SampleType::TID | SampleType::BRANCH_STACK)
+        .add(Sample { task: Task::new(1, 1), branches, ..Sample::default() })
+        .save(&sandbox.path("perf.data"));
+    let rows = sandbox.run("dwell report -q -b --ignore-callees nothing").out;
+    assert!(rows.contains("100.00%") && rows == sandbox.run("dwell report -q -b").out, "{rows}");
+}

@@ -13,13 +13,18 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Waits until `check` gives something.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, check)
+}
+
+#[track_caller]
+fn within<T>(patience: Duration, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(value) = check() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < patience, "gave up waiting for {what}");
         std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(20)));
     }
 }
@@ -58,8 +63,14 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Finished {
-        let status = eventually(&self.line, || self.child.try_wait().unwrap());
+    pub fn wait(self) -> Finished {
+        self.wait_patiently(1)
+    }
+
+    /// Waits for up to so many times as long as usual.
+    #[track_caller]
+    pub fn wait_patiently(mut self, factor: u32) -> Finished {
+        let status = within(factor * PATIENCE, &self.line, || self.child.try_wait().unwrap());
         Finished { line: self.line.clone(), status, out: self.out(), err: text_of(&self.err) }
     }
 }
