@@ -125,10 +125,18 @@ fn a_fork_at_time_zero_leaves_a_running_process_its_mappings() {
 
 #[test]
 fn a_thread_that_reuses_an_id_counts_from_zero() {
-    use dwell_format::{Attr, AttrFlags, Event, Header, Lineage, ReadFormat, Reading, Sample, SampleId, SampleType, Words, WriteOptions, Writer};
+    use dwell_format::{
+        Attr, AttrFlags, Event, Header, Lineage, ReadFormat, Reading, Sample, SampleId, SampleType, Words,
+        WriteOptions, Writer,
+    };
 
-    let (sample_type, read_format) = (SampleType::IP | SampleType::TID | SampleType::PERIOD | SampleType::READ, ReadFormat::ID);
-    let event = Event::new("clock", Attr { sample_type, read_format, flags: AttrFlags::INHERIT, ..Attr::new(1, 0) }, vec![1]);
+    let (sample_type, read_format) =
+        (SampleType::IP | SampleType::TID | SampleType::PERIOD | SampleType::READ, ReadFormat::ID);
+    let event = Event::new(
+        "clock",
+        Attr { sample_type, read_format, flags: AttrFlags::INHERIT, ..Attr::new(1, 0) },
+        vec![1],
+    );
     let (task, mut records) = (Task::new(7, 7), Vec::new());
     for count in [500, 20] {
         let birth = Body::Fork(Lineage { task, parent: Task::new(1, 1), time: Default::default() });

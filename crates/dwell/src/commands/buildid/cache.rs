@@ -74,7 +74,8 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     if options.changes.is_empty() && !options.purge_all && !options.list && options.missing.is_none() {
         bail!(Stop::Mistake("buildid-cache needs one of -a, -r, -p, -u, -P, -l and -M".into()));
     }
-    let directory = Search::from_env().buildid_dir.context("the cache is off, or HOME is not set: give --buildid-dir")?;
+    let directory =
+        Search::from_env().buildid_dir.context("the cache is off, or HOME is not set: give --buildid-dir")?;
     let keeper = Keeper { cache: Cache::new(directory), force: options.force, verbose: options.verbose };
     let mut status = ExitCode::SUCCESS;
     // One bad file doesn't keep the others out.
