@@ -92,7 +92,14 @@ impl<'a> Swapper<'a> {
     pub(crate) fn attr(mut self) {
         self.shape("448888", 0);
         // Bit fields fill each byte from the other end.
-        self.take(8).iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+        let flags = self.take(8);
+        flags.iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+        // That leaves the two bits of `precise_ip`, which lie across two bytes, in each other's place.
+        if let [_, first, second, ..] = flags
+            && *first >> 7 != *second & 1
+        {
+            (*first, *second) = (*first ^ 0x80, *second ^ 1);
+        }
         self.shape("448888448422448*", 0);
     }
 

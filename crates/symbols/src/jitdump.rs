@@ -7,6 +7,8 @@ use crate::bytes::until_nul;
 
 const HEADER_LEN: usize = 40;
 const PREFIX_LEN: usize = 16;
+/// Writers give 1 or 2 for the one layout that there is.
+const LAST_VERSION: u32 = 2;
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 /// The flag for times taken from the processor's own counter, which samples don't carry.
@@ -76,6 +78,7 @@ pub fn parse_jitdump(dump: &[u8]) -> Result<Jitdump<'_>, JitdumpError> {
     let header = Fields(dump, endian);
     let whole = |&len: &usize| (HEADER_LEN..=dump.len()).contains(&len);
     let mut at = header.u32(8).map(|len| len as usize).filter(whole).ok_or(fault(8, "a whole header"))?;
+    header.u32(4).filter(|&it| it <= LAST_VERSION).ok_or(fault(4, "version 1 or 2"))?;
     let counts_cycles = header.u64(32).is_some_and(|flags| flags & ARCH_TIMESTAMP != 0);
     let machine = header.u32(12).unwrap_or(0) as u16;
 

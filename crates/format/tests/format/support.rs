@@ -45,7 +45,7 @@ impl Storage {
     pub const FILE: Self = Self::new(false, None, ByteOrder::Little);
     pub const PIPE: Self = Self::new(true, None, ByteOrder::Little);
 
-    const fn new(is_pipe: bool, compression: Option<u32>, order: ByteOrder) -> Self {
+    pub const fn new(is_pipe: bool, compression: Option<u32>, order: ByteOrder) -> Self {
         Self { is_pipe, options: WriteOptions { compression, order, early_features: false } }
     }
 

@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 
 use dwell_format::{
-    Attr, Counter, Error, Event, Feature, Header, Kind, Misc, Put, ReadFormat, Reader, Reading, Record,
-    Sample, SampleType, Words, WriteOptions, Writer,
+    Attr, ByteOrder, Counter, Error, Event, Feature, Header, Kind, Misc, Put, ReadFormat, Reader, Reading,
+    Record, Sample, SampleType, Words, WriteOptions, Writer,
 };
 
 use crate::made_up::Recording;
@@ -109,6 +109,15 @@ fn a_damaged_length_of_the_last_compressed_block_is_not_taken_for_the_end() {
         contents(Reader::from_bytes(Storage::FILE.store(&header, &records)).unwrap()).fault
     };
     assert!(matches!(fault(&stream), Some(Error::Cut { .. })));
+}
+
+#[test]
+fn a_big_endian_attr_has_the_high_bit_of_its_precision_first() {
+    let header = Header::new([Event::new("e", Attr { precise_ip: 2, ..Attr::default() }, vec![1])]);
+    let bytes = Storage::new(true, None, ByteOrder::Big).store(&header, &[]);
+    // After the pipe's header, the record's header and five words.
+    assert_eq!(bytes[16 + 8 + 40..][..3], [0, 1, 0]);
+    assert_eq!(read_whole(bytes).header.events[0].attr.precise_ip, 2);
 }
 
 #[test]

@@ -63,6 +63,8 @@ fn a_jitdump_names_code_as_it_was_at_each_time() {
         assert_eq!(shown(torn.symbol_at(0x1008, None)), "first");
         let endless = GeneratedSymbols::from_jitdump(&[&dump[..], &[0; 16]].concat());
         assert_eq!(endless.err().unwrap().offset, dump.len());
+        let later = GeneratedSymbols::from_jitdump(&[&dump[..4], &[9; 4], &dump[8..]].concat());
+        assert_eq!(later.err().unwrap().expected, "version 1 or 2");
     }
     assert_eq!(GeneratedSymbols::from_jitdump(b"1000 10 f\n").err().unwrap().offset, 0);
 }
