@@ -5,32 +5,9 @@ use std::fmt;
 
 use dwell_format::Tid;
 use dwell_format::features::{Caches, CpuPlace, CpuTopology, Features, NumaNodes};
+pub use dwell_format::stat_file::Aggregation;
 
 use super::Error;
-
-/// What to sum counts over.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Aggregation {
-    #[default]
-    Global,
-    Cpu,
-    Thread,
-    Core,
-    Cluster,
-    /// The CPUs that share a cache of this level, or of the last.
-    Cache(Option<u32>),
-    Die,
-    Socket,
-    Node,
-}
-
-impl Aggregation {
-    /// Whether a row stands for a set of CPUs, and so tells how many counters it sums.
-    pub fn is_of_cpu_sets(self) -> bool {
-        !matches!(self, Self::Global | Self::Cpu | Self::Thread)
-    }
-}
 
 /// What one row covers. It shows as in perf, such as `S0-D0-C3`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,10 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use dwell_format::{Body, Lineage, Misc, Mmap, Nanos, Task};
+use dwell_format::{
+    Attr, AttrFlags, Body, Event, Header, Lineage, Misc, Mmap, Nanos, ReadFormat, Reading, Sample, SampleId,
+    SampleType, Task, Words, WriteOptions, Writer,
+};
 
 use crate::support::{MadeUp, Sandbox, eventually};
 
@@ -125,11 +128,6 @@ fn a_fork_at_time_zero_leaves_a_running_process_its_mappings() {
 
 #[test]
 fn a_thread_that_reuses_an_id_counts_from_zero() {
-    use dwell_format::{
-        Attr, AttrFlags, Event, Header, Lineage, ReadFormat, Reading, Sample, SampleId, SampleType, Words,
-        WriteOptions, Writer,
-    };
-
     let (sample_type, read_format) =
         (SampleType::IP | SampleType::TID | SampleType::PERIOD | SampleType::READ, ReadFormat::ID);
     let event = Event::new(
@@ -139,7 +137,7 @@ fn a_thread_that_reuses_an_id_counts_from_zero() {
     );
     let (task, mut records) = (Task::new(7, 7), Vec::new());
     for count in [500, 20] {
-        let birth = Body::Fork(Lineage { task, parent: Task::new(1, 1), time: Default::default() });
+        let birth = Body::Fork(Lineage { task, parent: Task::new(1, 1), time: Nanos(0) });
         event.write_record(&birth, Misc::NONE, &SampleId::default(), &mut records);
         let words = Words::pack([count, 1]);
         let reading = Reading { format: read_format, words: Words(&words) };

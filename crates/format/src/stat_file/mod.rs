@@ -30,28 +30,35 @@ pub use write::StatEncoder;
 
 use crate::Words;
 
-/// What a run summed its counts over. The file has every counter all the same.
+/// What counts are summed over. A file has every counter all the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Summing {
+pub enum Aggregation {
     #[default]
     Global,
     Cpu,
     Thread,
     Core,
     Cluster,
-    /// A level, or the last.
+    /// The CPUs that share a cache of this level, or of the last.
     Cache(Option<u32>),
     Die,
     Socket,
     Node,
 }
 
+impl Aggregation {
+    /// Whether a row stands for a set of CPUs, and so tells how many counters it sums.
+    pub fn is_of_cpu_sets(self) -> bool {
+        !matches!(self, Self::Global | Self::Cpu | Self::Thread)
+    }
+}
+
 /// How a run showed its counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Setup {
     /// What it summed them over.
-    pub summing: Summing,
+    pub aggregation: Aggregation,
     /// The milliseconds between readouts, or 0 if there is only the last.
     pub interval_ms: u64,
     /// Whether it left multiplexed counts as they were.
@@ -84,16 +91,16 @@ mod update {
 
 impl Setup {
     fn to_pairs(self) -> [[u64; 2]; 4] {
-        let (code, level) = match self.summing {
-            Summing::Cpu => (0, None),
-            Summing::Global => (1, None),
-            Summing::Socket => (2, None),
-            Summing::Die => (3, None),
-            Summing::Cluster => (4, None),
-            Summing::Cache(level) => (5, level),
-            Summing::Core => (6, None),
-            Summing::Thread => (7, None),
-            Summing::Node => (9, None),
+        let (code, level) = match self.aggregation {
+            Aggregation::Cpu => (0, None),
+            Aggregation::Global => (1, None),
+            Aggregation::Socket => (2, None),
+            Aggregation::Die => (3, None),
+            Aggregation::Cluster => (4, None),
+            Aggregation::Cache(level) => (5, level),
+            Aggregation::Core => (6, None),
+            Aggregation::Thread => (7, None),
+            Aggregation::Node => (9, None),
         };
         [
             [setting::SUMMING, code],
@@ -109,19 +116,19 @@ impl Setup {
         // The perf that knew no caches knew no clusters either, and numbered what follows them lower.
         let code =
             get(setting::SUMMING).map(|it| if level.is_none() && it > 3 { it.saturating_add(2) } else { it });
-        let summing = match code {
-            Some(0) => Summing::Cpu,
-            Some(2) => Summing::Socket,
-            Some(3) => Summing::Die,
-            Some(4) => Summing::Cluster,
-            Some(5) => Summing::Cache(level.filter(|&it| it < setting::LAST_CACHE).map(|it| it as u32)),
-            Some(6) => Summing::Core,
-            Some(7) => Summing::Thread,
-            Some(9) => Summing::Node,
-            _ => Summing::Global,
+        let aggregation = match code {
+            Some(0) => Aggregation::Cpu,
+            Some(2) => Aggregation::Socket,
+            Some(3) => Aggregation::Die,
+            Some(4) => Aggregation::Cluster,
+            Some(5) => Aggregation::Cache(level.filter(|&it| it < setting::LAST_CACHE).map(|it| it as u32)),
+            Some(6) => Aggregation::Core,
+            Some(7) => Aggregation::Thread,
+            Some(9) => Aggregation::Node,
+            _ => Aggregation::Global,
         };
         Self {
-            summing,
+            aggregation,
             interval_ms: get(setting::INTERVAL).unwrap_or(0),
             is_unscaled: get(setting::SCALE) == Some(0),
         }

@@ -1,7 +1,7 @@
 //! Stat files.
 
 use dwell_format::counts::{Count, Counted, Counting, Place, Readout};
-use dwell_format::stat_file::{Setup, StatEncoder, StatError, StatReader, Summing};
+use dwell_format::stat_file::{Aggregation, Setup, StatEncoder, StatError, StatReader};
 use dwell_format::{Features, Nanos, Reader, Tid, WriteOptions, Writer};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -20,10 +20,10 @@ fn events() -> impl Strategy<Value = Counted> {
 }
 
 fn runs() -> impl Strategy<Value = Run> {
-    use Summing::{Cache, Cluster, Core, Cpu, Die, Global, Node, Socket, Thread};
+    use Aggregation::{Cache, Cluster, Core, Cpu, Die, Global, Node, Socket, Thread};
     let summings = vec![Global, Cpu, Thread, Core, Cluster, Cache(None), Cache(Some(2)), Die, Socket, Node];
     let setup = (prop::sample::select(summings), 0..3u64, any::<bool>())
-        .prop_map(|(summing, interval_ms, is_unscaled)| Setup { summing, interval_ms, is_unscaled });
+        .prop_map(|(aggregation, interval_ms, is_unscaled)| Setup { aggregation, interval_ms, is_unscaled });
     let rounds = prop::collection::vec(any::<[u64; 3]>(), 1..4);
     (prop::collection::vec(events(), 1..4), 0..3u32, 0..3i32, setup, rounds).prop_map(
         |(events, cpus, threads, setup, rounds)| {

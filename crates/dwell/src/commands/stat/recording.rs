@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use dwell_analysis::counts::{Aggregation, Settings};
+use dwell_analysis::counts::Settings;
 use dwell_capture::{Destination, host};
 use dwell_format::counts::{Counting, Readout};
 use dwell_format::features::CommandLine;
-use dwell_format::stat_file::{Setup, StatEncoder, Summing};
+use dwell_format::stat_file::{Setup, StatEncoder};
 use dwell_format::{Features, Header, WriteOptions, Writer};
 
 use super::options::Options;
@@ -43,7 +43,7 @@ impl Recording {
     pub fn begin(&mut self, counting: &Counting, options: &Options) -> Result<()> {
         let Settings { aggregation, is_unscaled, .. } = options.display.settings;
         let interval_ms = options.interval.map_or(0, |interval| interval.as_millis() as u64);
-        let setup = Setup { summing: summing(aggregation), interval_ms, is_unscaled };
+        let setup = Setup { aggregation, interval_ms, is_unscaled };
         let encoder = StatEncoder::new(counting.clone(), setup);
         encoder.check()?;
         let header = encoder.header(features());
@@ -88,18 +88,4 @@ fn features() -> Features {
 
 fn failure(path: &Path) -> String {
     format!("cannot write '{}'", path.display())
-}
-
-fn summing(aggregation: Aggregation) -> Summing {
-    match aggregation {
-        Aggregation::Global => Summing::Global,
-        Aggregation::Cpu => Summing::Cpu,
-        Aggregation::Thread => Summing::Thread,
-        Aggregation::Core => Summing::Core,
-        Aggregation::Cluster => Summing::Cluster,
-        Aggregation::Cache(level) => Summing::Cache(level),
-        Aggregation::Die => Summing::Die,
-        Aggregation::Socket => Summing::Socket,
-        Aggregation::Node => Summing::Node,
-    }
 }

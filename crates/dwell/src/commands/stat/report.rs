@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use dwell_analysis::counts::{Aggregation, Tally, Topology};
 use dwell_format::Form;
 use dwell_format::features::CommandLine;
-use dwell_format::stat_file::{StatReader, Summing};
+use dwell_format::stat_file::StatReader;
 use dwell_views::stat::Ending;
 
 use super::display::Display;
@@ -36,7 +36,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let (setup, header) = (file.setup(), file.header().clone());
     let mut settings = options.display.settings;
     if settings.aggregation == Aggregation::Global {
-        settings.aggregation = aggregation(setup.summing);
+        settings.aggregation = setup.aggregation;
     }
     settings.is_unscaled |= setup.is_unscaled;
     let mut tally = Tally::new(file.counting(), &Topology::of(&header.features)?, settings)?;
@@ -55,18 +55,4 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn aggregation(summing: Summing) -> Aggregation {
-    match summing {
-        Summing::Global => Aggregation::Global,
-        Summing::Cpu => Aggregation::Cpu,
-        Summing::Thread => Aggregation::Thread,
-        Summing::Core => Aggregation::Core,
-        Summing::Cluster => Aggregation::Cluster,
-        Summing::Cache(level) => Aggregation::Cache(level),
-        Summing::Die => Aggregation::Die,
-        Summing::Socket => Aggregation::Socket,
-        Summing::Node => Aggregation::Node,
-    }
 }

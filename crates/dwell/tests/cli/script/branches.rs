@@ -1,7 +1,7 @@
 //! The instructions between branches. No test machine records branches, so they are made up.
 
 use dwell_format::attr::kind;
-use dwell_format::{Attr, BranchSampleType, Branches, Sample, SampleType, Words};
+use dwell_format::{Attr, BranchSampleType, Branches, Sample, SampleType, Task, Words};
 
 use super::assert_same;
 use super::scene::{PARENT, begin};
@@ -76,11 +76,9 @@ fn a_branch_from_the_middle_of_an_instruction_is_called_a_mismatch() {
 
 #[test]
 fn a_report_of_branches_has_its_rows_when_it_needs_stacks_too() {
-    use dwell_format::{Branches, Sample, SampleType, Task, Words};
-
-    let (sandbox, entries) = (crate::support::Sandbox::new(), Words::pack([0x10, 0x20, 0]));
+    let (sandbox, entries) = (Sandbox::new(), Words::pack([0x10, 0x20, 0]));
     let branches = Branches { entries: Words(&entries), ..Branches::default() };
-    crate::support::MadeUp::with_fields(SampleType::IP | SampleType::TID | SampleType::BRANCH_STACK)
+    MadeUp::with_fields(SampleType::IP | SampleType::TID | SampleType::BRANCH_STACK)
         .add(Sample { task: Task::new(1, 1), branches, ..Sample::default() })
         .save(&sandbox.path("perf.data"));
     let rows = sandbox.run("dwell report -q -b --ignore-callees nothing").out;
