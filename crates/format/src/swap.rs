@@ -91,14 +91,15 @@ impl<'a> Swapper<'a> {
     /// Turns an attr that fills the bytes.
     pub(crate) fn attr(mut self) {
         self.shape("448888", 0);
-        // Bit fields fill each byte from the other end.
+        // Bit fields fill each byte from the other end. That leaves the two bits of `precise_ip`, which lie
+        // across two bytes, in each other's place.
+        let (first_bit, second_bit) = if self.from == ByteOrder::Big { (0x80, 1) } else { (1, 0x80) };
         let flags = self.take(8);
         flags.iter_mut().for_each(|byte| *byte = byte.reverse_bits());
-        // That leaves the two bits of `precise_ip`, which lie across two bytes, in each other's place.
         if let [_, first, second, ..] = flags
-            && *first >> 7 != *second & 1
+            && (*first & first_bit == 0) != (*second & second_bit == 0)
         {
-            (*first, *second) = (*first ^ 0x80, *second ^ 1);
+            (*first, *second) = (*first ^ first_bit, *second ^ second_bit);
         }
         self.shape("448888448422448*", 0);
     }

@@ -60,7 +60,7 @@ fn a_report_is_what_perf_makes_of_the_same_file() {
     need!(reference_perf);
     let (sandbox, text) = (
         recorded(),
-        "[report]\n\tchildren = off ; plain\n\tsort_order = \"dso\"\n[call-graph]\n\tprint-type = none\n",
+        "[report]\n\tchildren = off ; plain\n\tsort_order = \"dso\"\n[call-graph]\n\tprint-type = folded\n\tthreshold = 50\n",
     );
     let with = configured(&sandbox, text);
     let [theirs, ours] =

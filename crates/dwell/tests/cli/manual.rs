@@ -48,11 +48,12 @@ fn every_example_runs() {
     );
     let mut count = 0;
     for (path, text) in pages() {
-        sandbox.run("rm -f perf.data* && cp before.data perf.data");
+        sandbox.run("rm -f perf.data*");
         blocks(&text, "python").for_each(|script| fs::write(sandbox.path("pauses.py"), script).unwrap());
         for line in blocks(&text, "sh").flat_map(str::lines) {
             let line = line.replace("cargo run --release -- ", "dwell ");
             if line.starts_with("dwell ") {
+                sandbox.run("test -e perf.data || cp before.data perf.data");
                 let run = sandbox.try_run(&runnable(&line));
                 assert!(
                     run.status.success(),

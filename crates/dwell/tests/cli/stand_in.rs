@@ -24,7 +24,9 @@ fn the_flame_graph_pipeline_counts_every_sample() {
         "{}",
         folded.out
     );
-    sandbox.run("grep -q '<title>touch (300 samples' graph.svg");
+    let within = folded.out.lines().filter(|line| line.contains(";outer;touch"));
+    let total: u64 = within.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
+    sandbox.run(&format!("grep -q '<title>touch ({total} samples' graph.svg"));
 }
 
 #[test]
@@ -35,9 +37,9 @@ fn cargo_flamegraph_draws_a_crate() {
         fn main() { churn(); println!(); }";
     let (cargo, home) = (env!("CARGO"), std::env::var("HOME").unwrap());
     let path = format!("{path} export RUSTUP_HOME=${{RUSTUP_HOME:-{home}/.rustup}} CARGO_TARGET_DIR=target;");
-    sandbox.run(&format!("{path} {cargo} init --vcs none --name sample && echo '{program}' >src/main.rs"));
-    sandbox.run(&format!("{path} CARGO_PROFILE_RELEASE_DEBUG=true {cargo} flamegraph"));
-    let titles = sandbox.run("grep -o '<title>[^<]*' flamegraph.svg").out;
+    sandbox.run(&format!("{path} {cargo} new --vcs none sample && echo '{program}' >sample/src/main.rs"));
+    sandbox.run(&format!("{path} cd sample && CARGO_PROFILE_RELEASE_DEBUG=true {cargo} flamegraph"));
+    let titles = sandbox.run("grep -o '<title>[^<]*' sample/flamegraph.svg").out;
     let share = |name: &str| {
         let title = titles.lines().find(|line| line.contains(name)).unwrap_or_else(|| panic!("{titles}"));
         title.rsplit(' ').next().unwrap().trim_end_matches("%)").parse::<f64>().unwrap()

@@ -23,10 +23,11 @@ fn perf_reads_a_big_endian_file_as_its_little_endian_twin() {
     let fields =
         "comm,pid,tid,cpu,time,period,event,addr,ip,dso,brstack,uregs,weight,phys_addr,data_page_size";
     let script = format!("script -G -F {fields} --show-task-events --show-mmap-events");
-    // perf forgets to turn a mapping's rights, and the mask of interrupt registers.
-    let edits = r"/^# captured/d; s/]: [-r][-w][-x]p /]: /; s/sample_regs_intr[ =:]+\w+//";
+    // perf forgets to turn a mapping's rights and the mask of interrupt registers, and turns `precise_ip` wrongly.
+    let mistakes = r"s/]: [-r][-w][-x]p /]: /; s/(sample_regs_intr|precise_ip)[ =:]+\w+//g";
     let shown = |tool: &str, command: &str, file: &str| {
-        sandbox.run(&format!("{tool} {command} -i {file} | sed -E '{edits}'")).out
+        let edits = if tool == "perf" { mistakes } else { "" };
+        sandbox.run(&format!("{tool} {command} -i {file} | sed -E '/^# captured/d; {edits}'")).out
     };
     for command in [script.as_str(), "report --header-only", "evlist -v", "report --stats"] {
         let expected = shown("perf", command, "little");
