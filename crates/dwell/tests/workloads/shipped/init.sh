@@ -1,6 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # The first process of a virtual machine. It runs each job, and writes all that they print to the second serial port.
+[ $$ = 1 ] || exit 1 # It ends by switching the machine off.
 /bin/busybox --install -s /bin
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
