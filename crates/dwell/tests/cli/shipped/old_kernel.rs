@@ -101,5 +101,8 @@ fn the_main_jobs_work_on_linux_6_1() {
     let no_btf = &jobs["no-btf"];
     let waited: u64 = no_btf.lines().flat_map(|line| periods(line, "offcpu-time:", "")).sum();
     assert!(no_btf.contains("BTF") && waited >= ASKED / 100 * 99, "{no_btf}");
+    let traced = &jobs["no-btf-trace"];
+    let has_calls = traced.lines().any(is_row) && traced.contains("openat(");
+    assert!(has_calls && traced.contains("BTF") && !traced.contains("/etc/passwd"), "{traced}");
     assert!(jobs["inherited"].contains("add --no-inherit"), "{}", jobs["inherited"]);
 }

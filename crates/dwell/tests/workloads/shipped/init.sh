@@ -26,6 +26,7 @@ job sleeps "dwell record -q -g -e sched:sched_stat_sleep,sched:sched_switch -- s
   dwell inject -s -i perf.data -o merged; $stacks -i merged"
 job unprivileged 'su nobody -c "dwell why --json -- sleeps 2>/dev/null"'
 job no-btf 'mount -t tmpfs none /sys/kernel/btf; dwell record --off-cpu -e dummy -- sleeps; dwell script -G -F period,event'
+job no-btf-trace 'dwell trace -s -- sleeps; dwell trace -e openat -- cat /etc/passwd'
 job inherited "! dwell record -e '{cpu-clock,page-faults}:S' -- true"
 echo '=== end'
 poweroff -f
