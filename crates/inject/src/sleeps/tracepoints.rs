@@ -26,7 +26,7 @@ pub enum SleepsError {
     Merged,
     #[error(
         "none of its {0} sleeps has an end: it holds no switch in, no wakeup, and no sched_stat sample, \
-         which needs kernel.sched_schedstats: {REMEDY}"
+         which needs -a and kernel.sched_schedstats: {REMEDY}"
     )]
     NoEnds(u64),
 }

@@ -71,7 +71,7 @@ fn the_main_jobs_work_on_linux_6_1() {
     assert!(jobs["release"].starts_with("6.1."), "{jobs:?}");
 
     let off_cpu = &jobs["off-cpu"];
-    assert!(!off_cpu.contains("Warning") && off_cpu.contains("do_nanosleep"), "{off_cpu}");
+    assert!(!off_cpu.contains("Warning") && off_cpu.contains("hrtimer_nanosleep"), "{off_cpu}");
     assert_has_the_sleeps(off_cpu, "offcpu-time", " main\n");
     let waits = jobs["threshold"].lines().filter_map(|line| line.split_once(':'));
     let (summed, timed): (Vec<_>, Vec<_>) =
@@ -95,6 +95,7 @@ fn the_main_jobs_work_on_linux_6_1() {
     let is_row = |line: &str| line.split_whitespace().take(2).eq(["clock_nanosleep", "3"]);
     assert!(jobs["trace"].lines().any(is_row), "{}", jobs["trace"]);
     assert_has_the_sleeps(&jobs["syscalls"], "syscalls", "clock_nanosleep");
+    assert!(jobs["sleeps"].contains("from sched_stat samples"), "{}", jobs["sleeps"]);
     assert_has_the_sleeps(&jobs["sleeps"], "sched:sched_switch", "do_nanosleep");
 
     assert_explained(&jobs["unprivileged"], "proc");
