@@ -95,8 +95,10 @@ fn the_main_jobs_work_on_linux_6_1() {
     let is_row = |line: &str| line.split_whitespace().take(2).eq(["clock_nanosleep", "3"]);
     assert!(jobs["trace"].lines().any(is_row), "{}", jobs["trace"]);
     assert_has_the_sleeps(&jobs["syscalls"], "syscalls", "clock_nanosleep");
-    assert!(jobs["sleeps"].contains("from sched_stat samples"), "{}", jobs["sleeps"]);
-    assert_has_the_sleeps(&jobs["sleeps"], "sched:sched_switch", "do_nanosleep");
+    let (sleeps, statistics) = (&jobs["sleeps"], &jobs["statistics"]);
+    let lengths = periods(sleeps, "sched:sched_switch", "do_nanosleep");
+    let are_the_kernels = lengths.iter().all(|length| statistics.contains(&format!(" delay={length} [ns]")));
+    assert!(are_the_kernels && lengths.iter().sum::<u64>() >= ASKED / 100 * 99, "{sleeps}{statistics}");
 
     assert_explained(&jobs["unprivileged"], "proc");
     let no_btf = &jobs["no-btf"];

@@ -21,9 +21,12 @@ job threshold 'dwell record -q --off-cpu --off-cpu-thresh 900us -e dummy -- slee
 job why 'dwell why -o why.data -- sleeps >/dev/null; dwell why -i why.data --json'
 job stat 'dwell stat -x, -e duration_time,user_time,system_time -- burn 2 400; cat used'
 job trace 'dwell trace -s --bpf-summary -- sleeps'
-job syscalls "dwell trace record -q --call-graph dwarf -- sleeps; dwell inject -t -i perf.data -o merged; $stacks -i merged"
+# Under emulation the default clock strays from the workload's by milliseconds.
+job syscalls "dwell trace record -q -k mono --call-graph dwarf -- sleeps
+  dwell inject -t -i perf.data -o merged; $stacks -i merged"
 job sleeps "dwell record -q -a -g -e sched:sched_stat_sleep,sched:sched_switch -- sleeps
   dwell inject -s -i perf.data -o merged; $stacks -i merged --comms sleeps"
+job statistics 'dwell script -G -F trace'
 job unprivileged 'su nobody -c "dwell why --json -- sleeps 2>/dev/null"'
 job no-btf 'mount -t tmpfs none /sys/kernel/btf; dwell record --off-cpu -e dummy -- sleeps; dwell script -G -F period,event'
 job no-btf-trace 'dwell trace -s -- sleeps; dwell trace -e openat -- cat /etc/passwd'
